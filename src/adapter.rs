@@ -1,0 +1,183 @@
+//! What an API says of a device before anything is measured. Plain data, shared by all layers.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::bytes::Bytes;
+use crate::terms::{HostMemory, Kind, Memory, Op, Variant};
+
+/// One device as one API lists it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adapter {
+    pub name: String,
+    pub kind: Kind,
+    /// The PCI vendor id.
+    pub vendor_id: Option<u32>,
+    pub identity: Identity,
+    pub claims: Claims,
+    pub abilities: Abilities,
+}
+
+/// What tells one physical device from another. Each is `null` where no API gives it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Identity {
+    /// In the form `01234567-89ab-cdef-0123-456789abcdef`.
+    pub uuid: Option<String>,
+    /// In the form `0000:01:00.0`.
+    pub pci: Option<String>,
+    /// The Windows adapter LUID, as 16 hex digits.
+    pub luid: Option<String>,
+}
+
+impl Identity {
+    /// `None` for all zeroes, which drivers return when they have no UUID.
+    pub fn uuid(bytes: [u8; 16]) -> Option<String> {
+        let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&bytes[group]));
+        (bytes != [0; 16]).then(|| groups.join("-"))
+    }
+
+    pub fn pci(domain: u32, bus: u32, device: u32, function: u32) -> Option<String> {
+        ((bus, device) != (0, 0) || domain != 0)
+            .then(|| format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
+    }
+
+    pub fn luid(bytes: [u8; 8]) -> Option<String> {
+        (bytes != [0; 8]).then(|| hex(&bytes))
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// What a driver says of itself and the device. None of it is verified.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Claims {
+    pub driver: Option<String>,
+    pub driver_version: Option<String>,
+    pub api_version: Option<String>,
+    pub memory_total: Option<Bytes>,
+    pub memory_free: Option<Bytes>,
+    /// The advertised limit of each operation that has one.
+    pub advertised: BTreeMap<Op, Bytes>,
+    /// The values behind `advertised`, and related ones, under the API's own names.
+    pub driver_limits: BTreeMap<String, Bytes>,
+    /// Who enforces the advertised limits, when that is a layer above the driver.
+    pub limits_set_by: Option<String>,
+    pub compute_units: Option<u32>,
+    /// The size of the last-level cache.
+    pub cache: Option<Bytes>,
+    /// The theoretical bandwidth of the memory bus, reads and writes together.
+    pub peak_bytes_per_second: Option<u64>,
+}
+
+impl Claims {
+    /// The variants worth measuring on Intel's GPU driver: all three where it caps one buffer
+    /// below 4 GiB and has more memory than that to give.
+    pub fn intel_variants(&self) -> Vec<Variant> {
+        match (self.advertised.get(&Op::Alloc), self.memory_total) {
+            (Some(cap), Some(total)) if *cap <= Bytes::gib(4) && *cap < total => Variant::ALL.to_vec(),
+            _ => vec![Variant::Default],
+        }
+    }
+}
+
+/// The rules that trials must keep to on an adapter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Abilities {
+    /// Buffer sizes and the offsets and lengths of copies are multiples of this: 1 or 4.
+    pub copy_align: Bytes,
+    /// The offsets and lengths of fills are multiples of this: 1 or 4.
+    pub fill_align: Bytes,
+    /// Whether a fill can only write zeroes.
+    pub fills_zero_only: bool,
+    /// The kinds of host memory that one copy command can read or write.
+    pub host_memories: Vec<HostMemory>,
+    /// The kinds of allocation that the adapter can be opened with.
+    pub memories: Vec<Memory>,
+    /// The variants that are measured unless others are asked for.
+    pub variants: Vec<Variant>,
+    /// Why kernels cannot run; `None` if they can.
+    pub no_kernels: Option<String>,
+    /// Whether the host checks data faster than this driver's kernels do.
+    pub slow_kernels: bool,
+    /// How many queues can work at once.
+    pub queues: usize,
+    /// Whether `Place::Array` exists.
+    pub arrays: bool,
+    /// Sizes above which the API calls a request invalid, and owes no refusal.
+    pub invalid_above: BTreeMap<Op, Bytes>,
+    /// Whether device memory is really host RAM.
+    pub shares_host_ram: bool,
+    /// Whether the system resets the device when a submission takes long; `None` if not known.
+    pub watchdog: Option<bool>,
+}
+
+impl Abilities {
+    /// Those of a typical compute API, for a backend to adjust.
+    pub fn of(kind: Kind) -> Self {
+        Self {
+            copy_align: Bytes(1),
+            fill_align: Bytes(4),
+            fills_zero_only: false,
+            host_memories: vec![HostMemory::Pinned, HostMemory::Pageable],
+            memories: vec![Memory::Device],
+            variants: vec![Variant::Default],
+            no_kernels: None,
+            slow_kernels: false,
+            queues: 1,
+            arrays: false,
+            invalid_above: BTreeMap::new(),
+            // Unless a device is known to have memory of its own, filling it may fill the host.
+            shares_host_ram: kind != Kind::Discrete,
+            watchdog: None,
+        }
+    }
+
+    /// The step in which sizes of `op` can be tried.
+    pub fn step(&self, op: Op) -> Bytes {
+        match op {
+            Op::Fill => self.fill_align.max(self.copy_align),
+            Op::Kernel => Bytes(4),
+            Op::Total | Op::NdArray => Bytes::PAGE,
+            _ => self.copy_align,
+        }
+    }
+}
+
+/// Why an API reaches no device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Absence {
+    pub reason: String,
+    /// How to get it.
+    #[serde(default)]
+    pub hint: Option<String>,
+}
+
+impl Absence {
+    pub fn new(reason: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { reason: reason.into(), hint: Some(hint.into()) }
+    }
+}
+
+/// The usual name for a PCI vendor id.
+pub fn vendor_name(id: u32) -> Option<&'static str> {
+    Some(match id {
+        0x10DE => "nvidia",
+        0x1002 | 0x1022 => "amd",
+        0x8086 => "intel",
+        0x106B => "apple",
+        0x13B5 => "arm",
+        0x5143 => "qualcomm",
+        0x1010 => "imagination",
+        0x14E4 => "broadcom",
+        0x1414 => "microsoft",
+        0x10005 => "mesa",
+        0x10006 => "pocl",
+        _ => return None,
+    })
+}

@@ -1,0 +1,81 @@
+//! The work that a device can be given. `probes/README.md` specifies the kernels.
+
+use super::Buffer;
+use crate::bytes::{Bytes, Span};
+
+/// A range of a buffer.
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub buffer: &'a Buffer,
+    pub offset: Bytes,
+    pub len: Bytes,
+}
+
+impl Slice<'_> {
+    pub fn span(&self) -> Span {
+        Span::new(self.offset, self.len)
+    }
+}
+
+impl Buffer {
+    /// Slices are made here alone, so that each lies inside its buffer.
+    pub fn slice(&self, span: Span) -> Slice<'_> {
+        assert!(span.end() <= self.size(), "{span:?} lies outside a buffer of {}", self.size());
+        Slice { buffer: self, offset: span.offset, len: span.len }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Command<'a> {
+    /// Copies between slices of equal length in two buffers, at least one of them on the device.
+    Copy {
+        from: Slice<'a>,
+        to: Slice<'a>,
+    },
+    /// Sets every byte of a slice of a device buffer.
+    Fill {
+        to: Slice<'a>,
+        byte: u8,
+    },
+    Launch(Launch<'a>),
+}
+
+/// One dispatch. Every kernel takes the same arguments.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub kernel: Kernel,
+    /// Offsets are multiples of 256. A slice that the kernel ignores repeats an earlier one.
+    /// All are device buffers, but for the source of `Gather`, which may be pinned.
+    pub slices: [Slice<'a>; 3],
+    /// How many 32-bit words to work on.
+    pub words: u64,
+    /// The position in the pattern of the first word.
+    pub first: u64,
+    pub params: [u32; 3],
+    /// How many work groups share the words, at most 65535. The backend picks their width.
+    pub groups: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Write,
+    Compare,
+    Copy,
+    Gather,
+    Churn,
+}
+
+impl Kernel {
+    /// In the order of `kernel as usize`.
+    pub const ALL: [Self; 5] = [Self::Write, Self::Compare, Self::Copy, Self::Gather, Self::Churn];
+
+    pub const fn entry_point(self) -> &'static std::ffi::CStr {
+        match self {
+            Self::Write => c"pattern_write",
+            Self::Compare => c"pattern_compare",
+            Self::Copy => c"copy_words",
+            Self::Gather => c"gather_rows",
+            Self::Churn => c"churn",
+        }
+    }
+}

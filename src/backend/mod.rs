@@ -1,0 +1,139 @@
+//! The traits that every API implements. All calls into drivers, and their `unsafe`, are below here.
+#![allow(unsafe_code)]
+
+mod buffer;
+mod command;
+mod cuda;
+mod host;
+mod level_zero;
+mod metal;
+mod opencl;
+mod registry;
+mod vulkan;
+mod wgpu;
+
+use std::any::Any;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::buffer::{Buffer, Flow, Place};
+pub use self::command::{Command, Kernel, Launch, Slice};
+pub use self::registry::{BACKENDS, Backend};
+use crate::bytes::{Bytes, Span};
+use crate::report::BlasSample;
+use crate::terms::{Memory, Outcome, Variant};
+
+/// The most that one call of [`Device::write`] or [`Device::read`] carries.
+pub const WINDOW: Bytes = Bytes::mib(1);
+
+/// Which adapter to open, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    /// The position in the backend's enumeration.
+    pub index: usize,
+    /// Only ever other than `default` for a backend with [`Backend::has_variants`].
+    pub variant: Variant,
+    /// One of the adapter's `Abilities::memories`.
+    pub memory: Memory,
+}
+
+/// When a queue's commands began and ended, on the device's clock. All queues of a device count
+/// from the same moment.
+pub type Stamps = Range<Duration>;
+
+/// An open device. Callers keep to the adapter's `Abilities` and stay inside their buffers, so
+/// backends validate nothing. Every call returns only when the device is idle, even on failure.
+pub trait Device: Any {
+    /// Creates a buffer of exactly `size` bytes, without writing to it. `Place::Pageable` is
+    /// never asked for: see [`Buffer::pageable`].
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer>;
+
+    /// Writes `data`, which holds the `spans` back to back, into a buffer that the host cannot
+    /// address. Together they are at most [`WINDOW`] bytes.
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()>;
+
+    /// The reverse of [`Device::write`].
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()>;
+
+    /// Submits each list to a queue of its own, in order, then waits for them all. Each command
+    /// is exactly one command of the API. The commands of one call never depend on each other,
+    /// and their writes are visible to the host and to later calls.
+    fn run(&self, queues: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>>;
+
+    /// Compiles the kernels. Called once, before the first launch.
+    fn load_kernels(&self) -> Result<()>;
+
+    /// What is free on the device now, if the API can tell.
+    fn free_memory(&self) -> Option<Bytes> {
+        None
+    }
+
+    /// Whether this device is offered direct access to the memory of `peer`, another device of
+    /// the same backend in this process. If it is, this turns it on.
+    fn connect(&self, _peer: &dyn Device) -> Result<bool> {
+        Err(Failure::unsupported(NO_PEERS))
+    }
+
+    /// Copies from one of this device's buffers to one of `peer`'s in one command, after
+    /// [`Device::connect`], whatever that answered.
+    fn copy_to_peer(&self, _from: Slice<'_>, _peer: &dyn Device, _to: Slice<'_>) -> Result<()> {
+        Err(Failure::unsupported(NO_PEERS))
+    }
+
+    /// What the vendor's BLAS library costs in device memory. Called once, in a fresh process.
+    fn blas_overhead(&self, _explicit_workspace: bool) -> Result<BlasSample> {
+        Err(Failure::unsupported("only cuBLAS is measured"))
+    }
+}
+
+const NO_PEERS: &str = "this API has no copies between devices";
+
+/// Why a call did not work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub outcome: Outcome,
+    /// What was called and what the driver answered, by name and number.
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(outcome: Outcome, detail: impl Into<String>) -> Self {
+        Self { outcome, detail: detail.into() }
+    }
+
+    pub fn refused(detail: impl Into<String>) -> Self {
+        Self::new(Outcome::Refused, detail)
+    }
+
+    pub fn unsupported(detail: impl Into<String>) -> Self {
+        Self::new(Outcome::Unsupported, detail)
+    }
+
+    pub fn device_lost(detail: impl Into<String>) -> Self {
+        Self::new(Outcome::DeviceLost, detail)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// Picks the chosen adapter's handle out of a fresh enumeration.
+fn chosen<T>(handles: impl IntoIterator<Item = T>, choice: Choice) -> Result<T> {
+    handles.into_iter().nth(choice.index).ok_or_else(|| Failure::refused("the device is no longer listed"))
+}
+
+/// Pairs each span with its place in data that holds the spans back to back.
+pub fn packed(spans: &[Span]) -> impl Iterator<Item = (Span, Span)> {
+    spans.iter().scan(Bytes::ZERO, |next, span| {
+        let place = Span::new(*next, span.len);
+        *next = place.end();
+        Some((*span, place))
+    })
+}
+
+/// Text from a driver's fixed-size field: cut at the first NUL, and never invalid.
+fn text(bytes: &[u8]) -> String {
+    let end = bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len());
+    String::from_utf8_lossy(&bytes[..end]).trim().to_owned()
+}

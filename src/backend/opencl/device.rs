@@ -1,0 +1,337 @@
+//! An open OpenCL device.
+
+use std::cell::OnceCell;
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null, null_mut};
+use std::rc::Rc;
+use std::time::Duration;
+
+use cl3::command_queue as queue;
+use cl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event};
+use cl3::{context, error_codes, event, kernel, memory, program};
+
+use super::enumerate::{self, Listed};
+use super::handle::{Handle, check, describe};
+use crate::backend::{
+    Buffer, Choice, Command, Device, Failure, Kernel, Launch, Place, Result, Slice, Stamps, chosen, packed,
+};
+use crate::bytes::{Bytes, Span};
+use crate::terms::{Kind, Variant};
+
+const ALLOW_UNRESTRICTED_SIZE_INTEL: u64 = 1 << 23;
+const GREATER_THAN_4GB_INTEL: &str = "-cl-intel-greater-than-4GB-buffer-required";
+const SOURCE: &str = include_str!("../../../probes/kernels.cl");
+
+struct OpenCl {
+    /// Each kernel with the width of its work groups.
+    kernels: OnceCell<Vec<(Handle, usize)>>,
+    queues: [Rc<Handle>; 2],
+    context: Handle,
+    listed: Listed,
+    variant: Variant,
+}
+
+struct Allocation {
+    memory: Handle,
+    /// For pinned memory: the queue that mapped it, and where.
+    mapping: Option<(Rc<Handle>, *mut c_void)>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some((queue, address)) = &self.mapping {
+            // SAFETY: `address` came from mapping this object, and no view of it outlives the buffer.
+            let unmapped =
+                unsafe { queue::enqueue_unmap_mem_object(queue.raw, self.memory.raw, *address, 0, null()) };
+            let _ = enqueued("clEnqueueUnmapMemObject", unmapped);
+            let _ = queue::finish(queue.raw);
+        }
+    }
+}
+
+pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
+    let listed = chosen(enumerate::devices().map_err(|absence| Failure::refused(absence.reason))?, choice)?;
+    let context = context::create_context(&[listed.id], null(), None, null_mut());
+    let context = Handle::new("clCreateContext", context, context::release_context)?;
+    let queue = || {
+        // SAFETY: the device belongs to the context. Every OpenCL version has this call and profiling.
+        let created =
+            unsafe { queue::create_command_queue(context.raw, listed.id, queue::CL_QUEUE_PROFILING_ENABLE) };
+        Handle::new("clCreateCommandQueue", created, queue::release_command_queue).map(Rc::new)
+    };
+    let queues = [queue()?, queue()?];
+    let device = OpenCl { kernels: OnceCell::new(), queues, context, listed, variant: choice.variant };
+    // A driver that rejects a variant's switches rejects them at any size.
+    if choice.variant != Variant::Default {
+        device.alloc(Place::Device, Bytes::PAGE).map_err(|failure| Failure::unsupported(failure.detail))?;
+    }
+    if choice.variant == Variant::Unrestricted {
+        device.load_kernels()?;
+    }
+    Ok(Box::new(device))
+}
+
+fn enqueued(call: &str, event: std::result::Result<cl_event, i32>) -> Result<Handle> {
+    Handle::new(call, event, event::release_event)
+}
+
+fn memory(buffer: &Buffer) -> Result<*mut c_void> {
+    Ok(buffer.owner::<Allocation>()?.memory.raw)
+}
+
+/// Waits for a queue even if enqueueing failed, since earlier commands may still use host memory.
+fn finish(queue: &Handle, events: Result<Vec<Handle>>) -> Result<Vec<Handle>> {
+    let finished = check("clFinish", queue::finish(queue.raw));
+    let events = events?;
+    finished?;
+    for event in &events {
+        let status = event::get_event_info(event.raw, event::CL_EVENT_COMMAND_EXECUTION_STATUS);
+        let status = i32::from(check("clGetEventInfo", status)?);
+        check("the command's status", if status < 0 { Err(status) } else { Ok(()) })?;
+    }
+    Ok(events)
+}
+
+fn stamps(events: &[Handle]) -> Option<Stamps> {
+    let read = |event: &Handle, name| {
+        event::get_event_profiling_info(event.raw, name).ok().map(|time| Duration::from_nanos(time.into()))
+    };
+    Some(
+        read(events.first()?, event::CL_PROFILING_COMMAND_START)?
+            ..read(events.last()?, event::CL_PROFILING_COMMAND_END)?,
+    )
+}
+
+impl OpenCl {
+    /// # Safety
+    /// `from` must be readable for the span's length until the queue has finished.
+    unsafe fn enqueue_write(queue: &Handle, buffer: &Buffer, span: Span, from: *const u8) -> Result<Handle> {
+        let (offset, len) = (span.offset.usize(), span.len.usize());
+        // SAFETY: the span lies inside the buffer, and the caller vouches for `from`.
+        enqueued("clEnqueueWriteBuffer", unsafe {
+            queue::enqueue_write_buffer(
+                queue.raw,
+                memory(buffer)?,
+                CL_NON_BLOCKING,
+                offset,
+                len,
+                from.cast(),
+                0,
+                null(),
+            )
+        })
+    }
+
+    /// # Safety
+    /// `to` must be writable for the span's length until the queue has finished.
+    unsafe fn enqueue_read(queue: &Handle, buffer: &Buffer, span: Span, to: *mut u8) -> Result<Handle> {
+        let (offset, len) = (span.offset.usize(), span.len.usize());
+        // SAFETY: the span lies inside the buffer, and the caller vouches for `to`.
+        enqueued("clEnqueueReadBuffer", unsafe {
+            queue::enqueue_read_buffer(
+                queue.raw,
+                memory(buffer)?,
+                CL_NON_BLOCKING,
+                offset,
+                len,
+                to.cast(),
+                0,
+                null(),
+            )
+        })
+    }
+
+    fn enqueue_copy(queue: &Handle, from: Slice<'_>, to: Slice<'_>) -> Result<Handle> {
+        // SAFETY: both slices lie inside their buffers, which outlive the wait in `run`.
+        unsafe {
+            match (from.buffer.place(), to.buffer.place()) {
+                (Place::Device, Place::Device) => {
+                    let (source, target) = (memory(from.buffer)?, memory(to.buffer)?);
+                    let (from, to, len) = (from.offset.usize(), to.offset.usize(), to.len.usize());
+                    let event =
+                        queue::enqueue_copy_buffer(queue.raw, source, target, from, to, len, 0, null());
+                    enqueued("clEnqueueCopyBuffer", event)
+                }
+                (Place::Device, _) => {
+                    Self::enqueue_read(queue, from.buffer, from.span(), to.buffer.host_address(to.offset)?)
+                }
+                _ => Self::enqueue_write(queue, to.buffer, to.span(), from.buffer.host_address(from.offset)?),
+            }
+        }
+    }
+
+    fn enqueue_launch(&self, queue: &Handle, launch: &Launch<'_>) -> Result<Handle> {
+        fn set<T>(kernel: &Handle, index: u32, value: T) -> Result<()> {
+            // SAFETY: `value` has the size that is passed, and the driver copies it.
+            let set = unsafe {
+                kernel::set_kernel_arg(kernel.raw, index, size_of::<T>(), (&raw const value).cast())
+            };
+            check("clSetKernelArg", set)
+        }
+        let kernels = self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+        let (kernel, width) = &kernels[launch.kernel as usize];
+        for (index, slice) in (0..).step_by(2).zip(launch.slices) {
+            set(kernel, index, memory(slice.buffer)?)?;
+            set(kernel, index + 1, slice.offset.0 / 4)?;
+        }
+        set(kernel, 6, launch.words)?;
+        set(kernel, 7, launch.first)?;
+        for (index, param) in (8..).zip(launch.params) {
+            set(kernel, index, param)?;
+        }
+        let items = launch.groups as usize * width;
+        // SAFETY: every argument is set, and the kernel stays inside its slices.
+        enqueued("clEnqueueNDRangeKernel", unsafe {
+            queue::enqueue_nd_range_kernel(
+                queue.raw,
+                kernel.raw,
+                1,
+                null(),
+                &raw const items,
+                width,
+                0,
+                null(),
+            )
+        })
+    }
+
+    fn enqueue(&self, queue: &Handle, command: &Command<'_>) -> Result<Handle> {
+        match *command {
+            Command::Copy { from, to } => Self::enqueue_copy(queue, from, to),
+            Command::Fill { to, byte } => {
+                let (word, offset, len) = ([byte; 4], to.offset.usize(), to.len.usize());
+                // SAFETY: the slice lies inside its buffer, and the driver copies the pattern.
+                enqueued("clEnqueueFillBuffer", unsafe {
+                    queue::enqueue_fill_buffer(
+                        queue.raw,
+                        memory(to.buffer)?,
+                        word.as_ptr().cast(),
+                        4,
+                        offset,
+                        len,
+                        0,
+                        null(),
+                    )
+                })
+            }
+            Command::Launch(launch) => self.enqueue_launch(queue, &launch),
+        }
+    }
+
+    fn build(&self, options: &CStr) -> Result<Handle> {
+        let created = program::create_program_with_source(self.context.raw, &[SOURCE]);
+        let built = Handle::new("clCreateProgramWithSource", created, program::release_program)?;
+        if let Err(code) = program::build_program(built.raw, &[self.listed.id], options, None, null_mut()) {
+            let log =
+                program::get_program_build_data(built.raw, self.listed.id, program::CL_PROGRAM_BUILD_LOG);
+            let log = log.map(|log| crate::backend::text(&log)).unwrap_or_default();
+            let line = log
+                .lines()
+                .find(|line| line.contains("error"))
+                .filter(|_| code == error_codes::CL_BUILD_PROGRAM_FAILURE);
+            let detail = describe("clBuildProgram", code);
+            return Err(Failure::unsupported(
+                line.map_or(detail.clone(), |line| format!("{detail}: {line}")),
+            ));
+        }
+        Ok(built)
+    }
+}
+
+impl Device for OpenCl {
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        let pinned = matches!(place, Place::Pinned(_));
+        let mut flags = memory::CL_MEM_READ_WRITE;
+        if pinned {
+            flags |= memory::CL_MEM_ALLOC_HOST_PTR;
+        }
+        if self.variant != Variant::Default {
+            flags |= ALLOW_UNRESTRICTED_SIZE_INTEL;
+        }
+        // SAFETY: no host pointer is passed, and no flag asks for one.
+        let created = unsafe { memory::create_buffer(self.context.raw, flags, size.usize(), null_mut()) };
+        let memory = Handle::new("clCreateBuffer", created, memory::release_mem_object)?;
+        if !pinned {
+            return Ok(Buffer::new(place, size, Allocation { memory, mapping: None }));
+        }
+        let (queue, mut address) = (Rc::clone(&self.queues[0]), null_mut());
+        let access = memory::CL_MAP_READ | memory::CL_MAP_WRITE;
+        // SAFETY: the range is the whole buffer.
+        enqueued("clEnqueueMapBuffer", unsafe {
+            queue::enqueue_map_buffer(
+                queue.raw,
+                memory.raw,
+                CL_BLOCKING,
+                access,
+                0,
+                size.usize(),
+                &mut address,
+                0,
+                null(),
+            )
+        })?;
+        let buffer = Buffer::new(place, size, Allocation { memory, mapping: Some((queue, address)) });
+        // SAFETY: the whole buffer stays mapped until the allocation is dropped.
+        Ok(unsafe { buffer.mapped_at(address.cast()) })
+    }
+
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
+        let queue = &self.queues[0];
+        // SAFETY: `data` is borrowed until `finish` has waited.
+        let write = |(span, at): (Span, Span)| unsafe {
+            Self::enqueue_write(queue, buffer, span, data[at.range()].as_ptr())
+        };
+        finish(queue, packed(spans).map(write).collect()).map(drop)
+    }
+
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
+        let (queue, len, start) = (&self.queues[0], data.len(), data.as_mut_ptr());
+        let read = |(span, at): (Span, Span)| {
+            assert!(at.end().usize() <= len);
+            // SAFETY: the range lies inside `data`, which is borrowed until `finish` has waited.
+            unsafe { Self::enqueue_read(queue, buffer, span, start.add(at.offset.usize())) }
+        };
+        finish(queue, packed(spans).map(read).collect()).map(drop)
+    }
+
+    fn run(&self, queues: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>> {
+        let submit = |(queue, commands): (&Rc<Handle>, &&[Command<'_>])| {
+            let events =
+                commands.iter().map(|command| self.enqueue(queue, command)).collect::<Result<_>>()?;
+            check("clFlush", queue::flush(queue.raw)).map(|()| events)
+        };
+        let submitted: Vec<_> = self.queues.iter().zip(queues).map(submit).collect();
+        let finished: Vec<_> =
+            self.queues.iter().zip(submitted).map(|(queue, events)| finish(queue, events)).collect();
+        finished.into_iter().map(|events| Ok(stamps(&events?))).collect()
+    }
+
+    fn load_kernels(&self) -> Result<()> {
+        if self.kernels.get().is_some() {
+            return Ok(());
+        }
+        let cpu = self.listed.kind() == Kind::Cpu;
+        let options = [(cpu, "-DWIDE"), (self.variant == Variant::Unrestricted, GREATER_THAN_4GB_INTEL)];
+        let options: Vec<_> =
+            options.into_iter().filter_map(|(wanted, option)| wanted.then_some(option)).collect();
+        let program = self.build(&CString::new(options.join(" ")).unwrap_or_default())?;
+        let create = |name: &Kernel| {
+            let created = kernel::create_kernel(program.raw, name.entry_point());
+            let kernel = Handle::new("clCreateKernel", created, kernel::release_kernel)?;
+            let widest = kernel::get_kernel_work_group_info(
+                kernel.raw,
+                self.listed.id,
+                kernel::CL_KERNEL_WORK_GROUP_SIZE,
+            );
+            let widest = usize::from(check("clGetKernelWorkGroupInfo", widest)?);
+            Ok((kernel, if cpu { 1 } else { widest.clamp(1, 256) }))
+        };
+        let kernels = Kernel::ALL.iter().map(create).collect::<Result<_>>()?;
+        self.kernels.get_or_init(|| kernels);
+        Ok(())
+    }
+
+    fn free_memory(&self) -> Option<Bytes> {
+        self.listed.free_memory()
+    }
+}

@@ -1,0 +1,182 @@
+//! Lists OpenCL devices. Properties are read as raw bytes, because the typed accessors panic on
+//! an answer of the wrong length.
+
+use cl3::device as cl;
+use cl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
+use cl3::types::{cl_device_id, cl_platform_id};
+use opencl3::platform::get_platforms;
+
+use super::handle::describe;
+use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::backend::text;
+use crate::bytes::Bytes;
+use crate::terms::{Kind, Op};
+
+const HINT: &str = "install your GPU vendor's OpenCL driver; on Debian and Ubuntu, \
+                    pocl-opencl-icd gives one that runs on the CPU";
+
+const UUID_KHR: u32 = 0x106A;
+const LUID_VALID_KHR: u32 = 0x106C;
+const LUID_KHR: u32 = 0x106D;
+const PCI_BUS_INFO_KHR: u32 = 0x410F;
+const KERNEL_EXEC_TIMEOUT_NV: u32 = 0x4005;
+const PCI_BUS_ID_NV: u32 = 0x4008;
+const PCI_SLOT_ID_NV: u32 = 0x4009;
+const PCI_DOMAIN_ID_NV: u32 = 0x400A;
+const TOPOLOGY_AMD: u32 = 0x4037;
+const BOARD_NAME_AMD: u32 = 0x4038;
+const GLOBAL_FREE_MEMORY_AMD: u32 = 0x4039;
+
+#[derive(Clone, Copy)]
+pub struct Listed {
+    platform: cl_platform_id,
+    pub id: cl_device_id,
+}
+
+pub fn devices() -> Result<Vec<Listed>, Absence> {
+    let platforms = get_platforms().map_err(|error| match error.0 {
+        DLOPEN_RUNTIME_LOAD_FAILED => Absence::new("the OpenCL loader was not found", HINT),
+        CL_PLATFORM_NOT_FOUND_KHR => Absence::new("the OpenCL loader found no driver", HINT),
+        code => Absence::new(describe("clGetPlatformIDs", code), HINT),
+    })?;
+    let mut reason = "no OpenCL driver lists a device".to_owned();
+    let mut listed = Vec::new();
+    for platform in platforms {
+        match platform.get_devices(cl::CL_DEVICE_TYPE_ALL) {
+            Ok(ids) => listed.extend(ids.into_iter().map(|id| Listed { platform: platform.id(), id })),
+            Err(error) => reason = describe("clGetDeviceIDs", error.0),
+        }
+    }
+    if listed.is_empty() { Err(Absence::new(reason, HINT)) } else { Ok(listed) }
+}
+
+pub fn adapters() -> Result<Vec<Adapter>, Absence> {
+    Ok(devices()?.into_iter().map(Listed::describe).collect())
+}
+
+impl Listed {
+    fn bytes<const N: usize>(self, name: u32) -> Option<[u8; N]> {
+        cl::get_device_data(self.id, name).ok()?.first_chunk().copied()
+    }
+
+    fn u32(self, name: u32) -> Option<u32> {
+        self.bytes(name).map(u32::from_ne_bytes)
+    }
+
+    fn size(self, name: u32) -> Option<Bytes> {
+        self.bytes(name).map(u64::from_ne_bytes).map(Bytes)
+    }
+
+    fn text(self, name: u32) -> Option<String> {
+        Some(text(&cl::get_device_data(self.id, name).ok()?)).filter(|text| !text.is_empty())
+    }
+
+    fn has(self, extension: &str) -> bool {
+        self.text(cl::CL_DEVICE_EXTENSIONS).is_some_and(|all| all.split(' ').any(|name| name == extension))
+    }
+
+    /// `Some` if the extension is there: its query numbers may mean something else without it.
+    fn with(self, extension: &str) -> Option<Self> {
+        self.has(extension).then_some(self)
+    }
+
+    pub fn kind(self) -> Kind {
+        let flags = self.bytes(cl::CL_DEVICE_TYPE).map_or(0, u64::from_ne_bytes);
+        if flags & cl::CL_DEVICE_TYPE_CPU != 0 {
+            return Kind::Cpu;
+        }
+        match (flags & cl::CL_DEVICE_TYPE_GPU != 0, self.u32(cl::CL_DEVICE_HOST_UNIFIED_MEMORY)) {
+            (true, Some(0)) => Kind::Discrete,
+            (true, Some(_)) => Kind::Integrated,
+            _ => Kind::Unknown,
+        }
+    }
+
+    pub fn free_memory(self) -> Option<Bytes> {
+        Some(self.with("cl_amd_device_attribute_query")?.size(GLOBAL_FREE_MEMORY_AMD)? * 1024)
+    }
+
+    fn pci(self) -> Option<String> {
+        if self.has("cl_khr_pci_bus_info") {
+            let [domain, bus, device, function]: [u32; 4] =
+                bytemuck::cast(self.bytes::<16>(PCI_BUS_INFO_KHR)?);
+            Identity::pci(domain, bus, device, function)
+        } else if self.has("cl_nv_device_attribute_query") {
+            let slot = self.u32(PCI_SLOT_ID_NV)?;
+            Identity::pci(self.u32(PCI_DOMAIN_ID_NV)?, self.u32(PCI_BUS_ID_NV)?, slot >> 3, slot & 7)
+        } else {
+            let [.., bus, device, function] =
+                self.with("cl_amd_device_attribute_query")?.bytes::<24>(TOPOLOGY_AMD)?;
+            Identity::pci(0, bus.into(), device.into(), function.into())
+        }
+    }
+
+    fn identity(self) -> Identity {
+        let ids = self.with("cl_khr_device_uuid");
+        Identity {
+            uuid: ids.and_then(|ids| Identity::uuid(ids.bytes(UUID_KHR)?)),
+            pci: self.pci(),
+            luid: ids
+                .filter(|ids| ids.u32(LUID_VALID_KHR).is_some_and(|valid| valid != 0))
+                .and_then(|ids| Identity::luid(ids.bytes(LUID_KHR)?)),
+        }
+    }
+
+    fn describe(self) -> Adapter {
+        let kind = self.kind();
+        let platform = cl3::platform::get_platform_data(self.platform, cl3::platform::CL_PLATFORM_NAME)
+            .ok()
+            .map(|name| text(&name));
+        let largest = self.size(cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+        let total = self.size(cl::CL_DEVICE_GLOBAL_MEM_SIZE);
+        let limits = [
+            (Op::Alloc, "CL_DEVICE_MAX_MEM_ALLOC_SIZE", largest),
+            (Op::Total, "CL_DEVICE_GLOBAL_MEM_SIZE", total),
+        ];
+        let mut claims = Claims {
+            driver_version: self.text(cl::CL_DRIVER_VERSION),
+            api_version: self
+                .text(cl::CL_DEVICE_VERSION)
+                .and_then(|text| Some(text.split(' ').nth(1)?.to_owned())),
+            memory_total: total,
+            memory_free: self.free_memory(),
+            compute_units: self.u32(cl::CL_DEVICE_MAX_COMPUTE_UNITS),
+            cache: self.size(cl::CL_DEVICE_GLOBAL_MEM_CACHE_SIZE).filter(|size| size.0 > 0),
+            ..Claims::default()
+        };
+        for (op, name, size) in limits {
+            claims.advertised.extend(size.map(|size| (op, size)));
+            claims.driver_limits.extend(size.map(|size| (name.to_owned(), size)));
+        }
+        // Pinned memory is a buffer like any other.
+        claims.advertised.extend(largest.map(|size| (Op::Pinned, size)));
+
+        let mut abilities = Abilities { queues: 2, ..Abilities::of(kind) };
+        abilities.watchdog = self
+            .with("cl_nv_device_attribute_query")
+            .and_then(|nv| nv.u32(KERNEL_EXEC_TIMEOUT_NV))
+            .map(|on| on != 0);
+        if self.u32(cl::CL_DEVICE_COMPILER_AVAILABLE) == Some(0) {
+            abilities.no_kernels = Some("the driver has no compiler".to_owned());
+        }
+        // The platform decides, not the vendor id: Rusticl drives Intel GPUs too, and ignores the flag.
+        let intel_gpu =
+            kind != Kind::Cpu && platform.as_deref().is_some_and(|name| name.starts_with("Intel(R) OpenCL"));
+        if intel_gpu {
+            abilities.variants = claims.intel_variants();
+        }
+        claims.driver = platform;
+
+        let board = self.with("cl_amd_device_attribute_query").and_then(|amd| amd.text(BOARD_NAME_AMD));
+        Adapter {
+            name: board
+                .or_else(|| self.text(cl::CL_DEVICE_NAME))
+                .unwrap_or_else(|| "unnamed device".to_owned()),
+            kind,
+            vendor_id: self.u32(cl::CL_DEVICE_VENDOR_ID),
+            identity: self.identity(),
+            claims,
+            abilities,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! OpenCL, through whichever ICD loader is installed.
+
+mod device;
+mod enumerate;
+mod handle;
+
+use super::Backend;
+use crate::terms::Api;
+
+pub const BACKEND: Backend = Backend {
+    name: "opencl",
+    api: Api::OpenCl,
+    has_variants: true,
+    has_peers: false,
+    enumerate: enumerate::adapters,
+    open: device::open,
+};

@@ -1,0 +1,34 @@
+//! What the operating system says of this machine. No driver is asked.
+
+mod cgroup;
+pub mod display;
+pub mod environment;
+pub mod os;
+pub mod threads;
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::bytes::Bytes;
+
+/// The host RAM that this process may use, within its cgroup's limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ram {
+    pub total: Bytes,
+    /// Free or reclaimable.
+    pub available: Bytes,
+}
+
+impl Ram {
+    pub fn read() -> Self {
+        let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+        // If RAM cannot be read, none is available, and nothing is put at risk.
+        let whole = System::new_with_specifics(wanted).map_or(Self::default(), |system| Self {
+            total: Bytes(system.total_memory()),
+            available: Bytes(system.available_memory()),
+        });
+        cgroup::limits().fold(whole, |ram, group| Self {
+            total: ram.total.min(group.total),
+            available: ram.available.min(group.available),
+        })
+    }
+}

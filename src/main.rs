@@ -1,0 +1,23 @@
+//! gpumem: what a GPU's memory really does. `docs/architecture.md` is the map of this crate.
+
+mod adapter;
+mod backend;
+mod bytes;
+mod machine;
+mod report;
+mod terms;
+mod version;
+mod version_gates;
+
+fn main() {}
+
+/// Settings for a property test that gives the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0x6770_756d),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,39 @@
+//! Conclusions that a person should act on.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::bytes::Bytes;
+use crate::terms::{Op, named_enum};
+
+named_enum! {
+    /// From the most serious to the least.
+    Severity {
+        Error = "error",
+        Warning = "warning",
+        Info = "info",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// A stable name for the kind of finding, such as `silent-corruption`.
+    pub code: String,
+    pub severity: Severity,
+    /// The `id` of the target that it is about, if it is about one.
+    pub target: Option<String>,
+    #[serde(default)]
+    pub op: Option<Op>,
+    /// The size that is known to be safe, or that the advice is about.
+    #[serde(default)]
+    pub size: Option<Bytes>,
+    pub message: String,
+    /// What the driver answered or the check saw.
+    #[serde(default)]
+    pub evidence: Option<String>,
+    #[serde(default)]
+    pub advice: Vec<String>,
+    /// A command that repeats it.
+    #[serde(default)]
+    pub repeat: Option<String>,
+}

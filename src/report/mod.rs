@@ -1,0 +1,166 @@
+//! The versioned data model that every command writes. It only ever gains fields.
+
+mod bench;
+mod blas;
+mod finding;
+mod limit;
+pub mod load;
+pub mod save;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::bench::{BenchRow, Recommendation};
+pub use self::blas::BlasSample;
+pub use self::finding::{Finding, Severity};
+pub use self::limit::{Fault, Limit, RateSample, SafeChunk, Stop, StopKind, VersionGate};
+pub use self::verdict::*;
+use crate::adapter::{Absence, Claims, Identity};
+use crate::bytes::Bytes;
+use crate::terms::{Api, Kind, Memory, Op, Outcome, Reach, Variant};
+
+pub const SCHEMA: u32 = 1;
+
+/// What one run of gpumem found. Sizes are in bytes, and what is not known is `null`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// The version of this format.
+    pub schema: u32,
+    #[serde(default)]
+    pub run: Run,
+    /// Whether the run was interrupted before it had measured all that was asked.
+    #[serde(default)]
+    pub partial: bool,
+    #[serde(default)]
+    pub system: System,
+    /// The variables that were set and that change what drivers list or allow.
+    #[serde(default)]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default)]
+    pub unavailable: Vec<Unavailable>,
+    pub devices: Vec<Device>,
+    pub targets: Vec<Target>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// The verdict of `check`.
+    #[serde(default)]
+    pub check: Option<Check>,
+}
+
+impl Report {
+    pub fn device_of(&self, target: &Target) -> Option<&Device> {
+        self.devices.iter().find(|device| device.id == target.device)
+    }
+}
+
+/// The run that made a report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Run {
+    /// The version of gpumem.
+    pub version: Option<String>,
+    /// The subcommand, such as `probe`.
+    pub command: Option<String>,
+    /// When it began, in RFC 3339 form.
+    pub started: Option<String>,
+    pub seconds: Option<f64>,
+    pub max_memory: Option<Bytes>,
+}
+
+/// The machine that a report was made on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct System {
+    /// `linux`, `macos` or `windows`.
+    pub os: Option<String>,
+    /// The macOS version, the Windows version with its build, or the Linux kernel's version.
+    pub os_version: Option<String>,
+    /// The name that people know the system by, such as a Linux distribution and its release.
+    pub os_name: Option<String>,
+    pub arch: Option<String>,
+    pub host_name: Option<String>,
+    /// The RAM that this process may use: all of it, or its cgroup's limit.
+    pub ram: Option<Bytes>,
+    /// How much of `ram` was free or reclaimable.
+    pub ram_available: Option<Bytes>,
+}
+
+/// An API that reached no device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Unavailable {
+    pub api: Api,
+    /// How its target ids would begin, such as `wgpu-gl`.
+    #[serde(default)]
+    pub backend: Option<String>,
+    #[serde(flatten)]
+    pub absence: Absence,
+    /// Set if the driver crashed or hung while it was asked for its devices.
+    #[serde(default)]
+    pub fault: Option<Outcome>,
+}
+
+/// One physical device, however many APIs reach it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Device {
+    /// Unique in this report only.
+    pub id: usize,
+    pub name: String,
+    pub kind: Kind,
+    /// In lower case, such as `nvidia`.
+    #[serde(default)]
+    pub vendor: Option<String>,
+    #[serde(default)]
+    pub vendor_id: Option<u32>,
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The largest total that any API gives.
+    #[serde(default)]
+    pub memory_total: Option<Bytes>,
+}
+
+/// A device through one API, in one variant, with one kind of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Target {
+    /// Unique in this report, such as `vulkan:0` or `opencl:1+unrestricted`.
+    pub id: String,
+    pub api: Api,
+    pub variant: Variant,
+    pub memory: Memory,
+    /// The `id` of its device.
+    pub device: usize,
+    #[serde(flatten)]
+    pub claims: Claims,
+    /// The known limits that apply to this OS, API and driver.
+    #[serde(default)]
+    pub version_gates: Vec<VersionGate>,
+    #[serde(flatten)]
+    pub results: Results,
+}
+
+/// What was measured on a target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Results {
+    /// Why the target could not be measured, or not to the end.
+    pub not_measured: Option<Stop>,
+    /// How far past advertised limits the trials were allowed.
+    pub reach: Option<Reach>,
+    /// The most device memory that a trial could hold.
+    pub budget: Option<Bytes>,
+    pub limits: BTreeMap<Op, Limit>,
+    /// Chunk sizes that moved the whole of the largest buffers correctly.
+    pub safe_chunks: BTreeMap<Op, SafeChunk>,
+    /// The rate of one device-to-device copy at each size that `probe` climbed through.
+    pub copy_rates: Vec<RateSample>,
+    /// The rate at which a kernel wrote one buffer below 4 GiB, on targets that have variants.
+    pub kernel_rate: Option<RateSample>,
+    pub bench: Vec<BenchRow>,
+    pub recommendations: Vec<Recommendation>,
+    /// Every trial in which the driver misbehaved, whether or not it set a limit.
+    pub faults: Vec<Fault>,
+    /// Assumptions and adjustments that bear on the figures.
+    pub notes: Vec<String>,
+}

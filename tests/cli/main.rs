@@ -1,0 +1,7 @@
+//! Tests that drive the real binary, as a user would.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod binary;
+mod faulty;
+mod gates;
+mod gpu_runtimes;
