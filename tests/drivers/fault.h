@@ -1,0 +1,86 @@
+// The memory and the faults of every stand-in driver, in no API's terms. README.md lists the
+// variables that configure it. All functions may be called from any thread.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+// A stand-in answers with its API's nearest error.
+enum fault_status { FAULT_OK, FAULT_REFUSED, FAULT_LOST };
+
+enum fault_kind { FAULT_DISCRETE, FAULT_INTEGRATED, FAULT_CPU };
+
+#define FAULT_MAX_DEVICES 8
+
+// What the stand-in presents itself as.
+struct fault_profile {
+  const char *name;
+  enum fault_kind kind;
+  uint32_t vendor;
+  int devices;
+  uint64_t memory;
+  // Advertised only, unless `intel` is set.
+  uint64_t max_alloc;
+  // Whether to act as Intel's driver: see README.md.
+  bool intel;
+  // Whether copies sleep in `fault_end`, which a real driver's timestamps would not show.
+  bool paced;
+};
+
+const struct fault_profile *fault_profile(void);
+void fault_uuid(int device, uint8_t uuid[16]);
+// The address is 0000:<bus>:00.0.
+uint32_t fault_pci_bus(int device);
+
+// Call when asked for the devices. It may not return.
+void fault_enumerate(void);
+
+// Memory is aligned to 4096 bytes, and holds whatever its last owner left.
+enum fault_status fault_alloc(int device, bool pinned, uint64_t size, void **memory);
+void fault_free(void *memory);
+uint64_t fault_free_memory(int device);
+// Whether `from` is offered direct access to the memory of `to`.
+bool fault_linked(int from, int to);
+
+// Whole commands. The addresses say whether a copy is an upload, a peer copy and so on. A range
+// that leaves its allocation aborts the process.
+enum fault_status fault_copy(void *to, const void *from, uint64_t len);
+enum fault_status fault_fill(void *to, const void *pattern, uint64_t pattern_size, uint64_t len);
+// Call from every wait, and return what it answers.
+enum fault_status fault_wait(void);
+
+// A command that the stand-in carries out itself, such as a kernel: call `fault_begin`; if that
+// answers FAULT_OK, work on `to`, `from` and `len` as they are now (`len` may be 0); once the work
+// is complete call `fault_end`, which may be left out unless `needs_end` is set.
+struct fault_command {
+  enum { FAULT_COPY, FAULT_FILL, FAULT_KERNEL } type;
+  // What is written and what is read from start to end; null for what is not.
+  char *to;
+  const char *from;
+  uint64_t len;
+  // For a kernel: whether it was built without 64-bit addressing. Only `intel` minds.
+  bool stateful;
+
+  bool needs_end;
+  struct {
+    char *flip, head[4];
+    bool restore_head, garbage, writes_b;
+    uint64_t until_ns;
+  } pending;
+};
+
+enum fault_status fault_begin(struct fault_command *command);
+void fault_end(struct fault_command *command);
+
+// The command for a launch of one of gpumem's kernels, given its first two buffers. Afterwards,
+// `fault_launch_arguments` stores what the kernel is to be given instead.
+struct fault_command fault_launch(const char *entry_point, char *a, char *b, uint64_t words);
+void fault_launch_arguments(const struct fault_command *command, char **a, char **b, uint64_t *words);
+
+uint64_t fault_now_ns(void);
+// Reports a mistake of the caller's, such as breaking a rule of the API, and aborts.
+_Noreturn void fault_misuse(const char *what);
+
+#pragma GCC visibility pop
