@@ -1,12 +1,24 @@
-//! The vulkan backend.
+//! Vulkan, through whichever loader is installed.
 
-use super::{Backend, Failure};
-use crate::{adapter::Absence, terms::Api};
+mod device;
+mod enumerate;
+mod handle;
+mod instance;
+mod kernels;
+mod memory;
+mod queue;
+
+pub(super) use self::enumerate::Listed;
+pub(super) use self::instance::HINT;
+pub(super) use self::queue::stamps;
+use super::Backend;
+use crate::terms::Api;
+
 pub const BACKEND: Backend = Backend {
     name: "vulkan",
     api: Api::Vulkan,
     has_variants: false,
     has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
+    enumerate: enumerate::adapters,
+    open: device::open,
 };

@@ -1,0 +1,211 @@
+//! An open Vulkan device.
+
+use std::cell::OnceCell;
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use ash::{ext, khr, vk};
+
+use super::enumerate::Listed;
+use super::handle::{Context, check};
+use super::instance::Instance;
+use super::kernels::Kernels;
+use super::memory::{Allocation, Allocator};
+use super::queue::{self, Queue};
+use crate::backend::{
+    Buffer, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, packed,
+};
+use crate::bytes::{Bytes, Span};
+
+/// What a read returns where the driver delivered nothing.
+const UNREAD: u8 = 0xDB;
+
+struct Vulkan {
+    context: Rc<Context>,
+    listed: Listed,
+    allocator: Allocator,
+    queues: Vec<Queue>,
+    /// Whether timestamps from different queues can be compared.
+    one_clock: bool,
+    /// Made at the start, so that buffers can still be checked when memory has run out.
+    staging: Buffer,
+    kernels: OnceCell<Kernels>,
+}
+
+pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
+    let instance = Instance::new().map_err(|absence| Failure::refused(absence.reason))?;
+    // SAFETY: the instance moves into the context, which the device keeps beside `listed`.
+    let devices = unsafe { instance.devices() }.map_err(|absence| Failure::refused(absence.reason))?;
+    let listed = chosen(devices, choice)?;
+    let places = queue::choose(&listed.families);
+    if places.is_empty() {
+        return Err(Failure::unsupported("the device has no compute queue"));
+    }
+    let mut families: Vec<u32> = places.iter().map(|(family, _)| *family).collect();
+    families.dedup();
+    let priorities = vec![1.0; places.len() / families.len()];
+    let queue_infos: Vec<_> = families
+        .iter()
+        .map(|family| {
+            vk::DeviceQueueCreateInfo::default().queue_family_index(*family).queue_priorities(&priorities)
+        })
+        .collect();
+
+    let clock = [khr::calibrated_timestamps::NAME, ext::calibrated_timestamps::NAME]
+        .into_iter()
+        .find(|name| listed.has(name));
+    // A device that lists the portability subset must have it enabled.
+    let subset = Some(khr::portability_subset::NAME).filter(|name| listed.has(name));
+    let extensions: Vec<_> = clock.into_iter().chain(subset).map(CStr::as_ptr).collect();
+
+    let addresses = listed.no_kernels().is_none();
+    let features = vk::PhysicalDeviceFeatures::default().shader_int64(addresses);
+    let mut address_feature =
+        vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
+    let mut info = vk::DeviceCreateInfo::default()
+        .queue_create_infos(&queue_infos)
+        .enabled_extension_names(&extensions)
+        .enabled_features(&features);
+    if addresses {
+        info = info.push_next(&mut address_feature);
+    }
+    // SAFETY: the device offers every queue, extension and feature that `info` names.
+    let device = check("vkCreateDevice", unsafe { instance.raw.create_device(listed.raw, &info, None) })?;
+    let context = Context::new(device, instance);
+
+    let queue = |place: (u32, u32)| {
+        let bits = listed.families[place.0 as usize].timestamp_valid_bits;
+        // SAFETY: the device was just created with each of these queues.
+        unsafe { Queue::new(&context, place, bits, listed.properties.limits.timestamp_period) }
+    };
+    let queues = places.into_iter().map(queue).collect::<Result<_>>()?;
+    let allocator = Allocator { context: Rc::clone(&context), types: listed.memory, families, addresses };
+    let staging = allocator.alloc(Place::Pinned(Flow::Both), WINDOW)?;
+    let one_clock = clock.is_some();
+    Ok(Box::new(Vulkan { context, listed, allocator, queues, one_clock, staging, kernels: OnceCell::new() }))
+}
+
+fn raw(buffer: &Buffer) -> Result<vk::Buffer> {
+    Ok(buffer.owner::<Allocation>()?.buffer.raw)
+}
+
+fn region(from: Span, to: Span) -> vk::BufferCopy {
+    vk::BufferCopy { src_offset: from.offset.0, dst_offset: to.offset.0, size: to.len.0 }
+}
+
+impl Vulkan {
+    /// # Safety
+    /// `commands` must be recording, for one of this device's queues.
+    unsafe fn record(&self, commands: vk::CommandBuffer, command: &Command<'_>) -> Result<()> {
+        let device = &self.context.device;
+        // SAFETY: slices lie inside their buffers, and callers keep to the alignments.
+        unsafe {
+            match *command {
+                Command::Copy { from, to } => {
+                    device.cmd_copy_buffer(
+                        commands,
+                        raw(from.buffer)?,
+                        raw(to.buffer)?,
+                        &[region(from.span(), to.span())],
+                    );
+                }
+                Command::Fill { to, byte } => {
+                    device.cmd_fill_buffer(
+                        commands,
+                        raw(to.buffer)?,
+                        to.offset.0,
+                        to.len.0,
+                        u32::from_ne_bytes([byte; 4]),
+                    );
+                }
+                Command::Launch(launch) => {
+                    let kernels = self
+                        .kernels
+                        .get()
+                        .ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                    kernels.record(commands, &launch)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies small regions to or from the staging buffer, and waits.
+    fn transfer(
+        &self,
+        from: &Buffer,
+        to: &Buffer,
+        regions: impl Iterator<Item = vk::BufferCopy>,
+    ) -> Result<()> {
+        let regions: Vec<_> = regions.filter(|region| region.size > 0).collect();
+        if regions.is_empty() {
+            return Ok(());
+        }
+        let queue = &self.queues[0];
+        queue.record(false, |commands| {
+            // SAFETY: the command buffer is recording, and the regions lie inside both buffers.
+            unsafe { self.context.device.cmd_copy_buffer(commands, raw(from)?, raw(to)?, &regions) };
+            Ok(())
+        })?;
+        // SAFETY: both buffers are borrowed until after the wait.
+        unsafe { queue.submit() }.and(queue.wait())
+    }
+
+    fn with_staging(&self, visit: impl FnOnce(&mut [u8])) -> Result<()> {
+        self.staging
+            .with_bytes(visit)
+            .ok_or_else(|| Failure::refused("vkMapMemory: the driver gave no address"))
+    }
+}
+
+impl Device for Vulkan {
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        self.allocator.alloc(place, size)
+    }
+
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
+        self.with_staging(|staging| staging[..data.len()].copy_from_slice(data))?;
+        self.transfer(&self.staging, buffer, packed(spans).map(|(span, at)| region(at, span)))
+    }
+
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
+        // Otherwise a copy that did nothing would hand back what was last written.
+        self.with_staging(|staging| staging[..data.len()].fill(UNREAD))?;
+        self.transfer(buffer, &self.staging, packed(spans).map(|(span, at)| region(span, at)))?;
+        self.with_staging(|staging| data.copy_from_slice(&staging[..data.len()]))
+    }
+
+    fn run(&self, lists: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>> {
+        let queues = self
+            .queues
+            .get(..lists.len())
+            .ok_or_else(|| Failure::unsupported("the device has too few queues"))?;
+        // All is recorded first, so that the queues start together.
+        for (queue, list) in queues.iter().zip(lists) {
+            queue.record(true, |commands| {
+                // SAFETY: `Queue::record` passes a command buffer that is recording.
+                list.iter().try_for_each(|command| unsafe { self.record(commands, command) })
+            })?;
+        }
+        // SAFETY: each queue was just recorded, and the buffers are borrowed until after the waits.
+        let submitted = queues.iter().try_for_each(|queue| unsafe { queue.submit() });
+        let waited: Vec<_> = queues.iter().map(Queue::wait).collect();
+        waited.into_iter().collect::<Result<()>>().and(submitted)?;
+        let comparable = self.one_clock || queues.len() == 1;
+        queues.iter().map(|queue| Ok(queue.stamps()?.filter(|_| comparable))).collect()
+    }
+
+    fn load_kernels(&self) -> Result<()> {
+        if let Some(reason) = self.listed.no_kernels() {
+            return Err(Failure::unsupported(reason));
+        }
+        // SAFETY: `open` enables the features wherever the device has them.
+        let kernels = unsafe { Kernels::new(&self.context, &self.listed.properties.limits) }?;
+        self.kernels.get_or_init(|| kernels);
+        Ok(())
+    }
+
+    fn free_memory(&self) -> Option<Bytes> {
+        self.listed.free_memory()
+    }
+}

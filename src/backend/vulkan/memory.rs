@@ -1,0 +1,159 @@
+//! Buffers, each bound to a memory object of its own.
+
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use ash::vk::{self, MemoryPropertyFlags as Flags};
+
+use super::handle::{Context, Handle, check};
+use crate::backend::{Buffer, Failure, Place, Result};
+use crate::bytes::Bytes;
+
+pub struct Allocation {
+    pub buffer: Handle<vk::Buffer>,
+    /// Where kernels find the buffer; zero on a device that has none.
+    pub address: vk::DeviceAddress,
+    _memory: Handle<vk::DeviceMemory>,
+}
+
+/// The best memory type for `place` among the bits of `allowed`.
+pub fn choose_type(memory: &vk::PhysicalDeviceMemoryProperties, place: Place, allowed: u32) -> Option<u32> {
+    // Any other flag marks a type for special uses, most of which need a feature enabled.
+    let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+    let rank = |kind: &vk::MemoryType| {
+        let has = |flags| kind.property_flags.contains(flags);
+        let heap = memory.memory_heaps.get(kind.heap_index as usize)?.size;
+        match place {
+            // Device memory that the host can see may be a window of 256 MiB.
+            Place::Device => has(Flags::DEVICE_LOCAL).then(|| (true, true, heap, !has(Flags::HOST_VISIBLE))),
+            // The host checks this memory, and reads an uncached mapping very slowly.
+            _ => has(Flags::HOST_VISIBLE | Flags::HOST_COHERENT)
+                .then(|| (has(Flags::HOST_CACHED), !has(Flags::DEVICE_LOCAL), heap, true)),
+        }
+    };
+    (0..u32::BITS)
+        .zip(memory.memory_types_as_slice())
+        .filter(|(index, kind)| allowed >> index & 1 == 1 && ordinary.contains(kind.property_flags))
+        .filter_map(|(index, kind)| Some((index, rank(kind)?)))
+        // Among equals, drivers list the faster type first.
+        .min_by_key(|(_, rank)| std::cmp::Reverse(*rank))
+        .map(|(index, _)| index)
+}
+
+pub struct Allocator {
+    pub context: Rc<Context>,
+    pub types: vk::PhysicalDeviceMemoryProperties,
+    /// The distinct queue families that use the buffers.
+    pub families: Vec<u32>,
+    /// Whether `bufferDeviceAddress` is enabled.
+    pub addresses: bool,
+}
+
+impl Allocator {
+    pub fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        let (context, device) = (&self.context, &self.context.device);
+        let mut info = vk::BufferCreateInfo::default()
+            .size(size.0)
+            .usage(vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST);
+        if self.addresses {
+            info.usage |= vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
+        }
+        if self.families.len() > 1 {
+            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&self.families);
+        }
+        // SAFETY: `info` is complete. A size past the driver's limits is asked for only on purpose,
+        // in a process that exists to take the consequences.
+        let created = unsafe { device.create_buffer(&info, None) };
+        let buffer = Handle::new(context, "vkCreateBuffer", created, ash::Device::destroy_buffer)?;
+
+        // SAFETY: the buffer is this device's.
+        let needs = unsafe { device.get_buffer_memory_requirements(buffer.raw) };
+        let kind = choose_type(&self.types, place, needs.memory_type_bits).ok_or_else(|| {
+            Failure::refused("vkGetBufferMemoryRequirements: no suitable memory type can hold the buffer")
+        })?;
+        if needs.size < size.0 {
+            return Err(Failure::refused(format!(
+                "vkGetBufferMemoryRequirements: the driver asks for only {} to hold {size}",
+                Bytes(needs.size)
+            )));
+        }
+        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let mut info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(kind);
+        if self.addresses {
+            info = info.push_next(&mut flags);
+        }
+        // SAFETY: as for the buffer.
+        let created = unsafe { device.allocate_memory(&info, None) };
+        let memory = Handle::new(context, "vkAllocateMemory", created, ash::Device::free_memory)?;
+        // SAFETY: the memory is unused, and has the size and a type that the buffer asked for.
+        check("vkBindBufferMemory", unsafe { device.bind_buffer_memory(buffer.raw, memory.raw, 0) })?;
+
+        let address = if self.addresses {
+            // SAFETY: the feature is on, and buffer and memory were both made for it.
+            unsafe {
+                device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer.raw))
+            }
+        } else {
+            0
+        };
+        let host = if place == Place::Device {
+            null_mut()
+        } else {
+            // SAFETY: the memory is host-visible and not yet mapped.
+            check("vkMapMemory", unsafe {
+                device.map_memory(memory.raw, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty())
+            })?
+        };
+        let buffer = Buffer::new(place, size, Allocation { buffer, address, _memory: memory });
+        // SAFETY: the mapping is coherent, covers the buffer, and lasts until the memory is freed.
+        Ok(unsafe { buffer.mapped_at(host.cast()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Flow;
+
+    const PINNED: Place = Place::Pinned(Flow::Both);
+
+    fn layout(heaps: &[Bytes], types: &[(u32, Flags)]) -> vk::PhysicalDeviceMemoryProperties {
+        let heaps: Vec<_> = heaps.iter().map(|size| vk::MemoryHeap::default().size(size.0)).collect();
+        let types: Vec<_> = types
+            .iter()
+            .map(|&(heap_index, property_flags)| vk::MemoryType { property_flags, heap_index })
+            .collect();
+        vk::PhysicalDeviceMemoryProperties::default().memory_heaps(&heaps).memory_types(&types)
+    }
+
+    #[test]
+    fn discrete_card_avoids_the_small_window_and_special_types() {
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+        let card = layout(
+            &[Bytes::mib(214), Bytes::gib(8), Bytes::gib(32)],
+            &[
+                (0, Flags::DEVICE_LOCAL | mapped),
+                (1, Flags::DEVICE_LOCAL | Flags::DEVICE_COHERENT_AMD),
+                (2, Flags::empty()),
+                (1, Flags::DEVICE_LOCAL),
+                (1, Flags::DEVICE_LOCAL),
+                (2, mapped),
+                (2, mapped | Flags::HOST_CACHED),
+            ],
+        );
+        assert_eq!(choose_type(&card, Place::Device, u32::MAX), Some(3));
+        assert_eq!(choose_type(&card, Place::Device, !(1 << 3)), Some(4));
+        assert_eq!(choose_type(&card, PINNED, u32::MAX), Some(6));
+        assert_eq!(choose_type(&card, PINNED, 0b11_1111), Some(5));
+        assert_eq!(choose_type(&card, PINNED, 0b1_1110), None);
+    }
+
+    #[test]
+    fn unified_memory_serves_both_places() {
+        let shared = layout(
+            &[Bytes::gib(2)],
+            &[(0, Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT)],
+        );
+        assert_eq!([Place::Device, PINNED].map(|place| choose_type(&shared, place, 1)), [Some(0); 2]);
+    }
+}

@@ -1,0 +1,167 @@
+//! Queues: which to use, and how work is recorded, submitted and timed on one.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
+
+use super::handle::{Context, Handle, check};
+use crate::backend::{Result, Stamps};
+
+/// The family and index of up to two queues, each able to copy and to run kernels. A second family
+/// is preferred, since queues of one family often take turns on the same engine.
+pub fn choose(families: &[vk::QueueFamilyProperties]) -> Vec<(u32, u32)> {
+    let able = (0..).zip(families).filter(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+    let nth = |index| {
+        able.clone().filter(move |(_, family)| family.queue_count > index).map(move |(at, _)| (at, index))
+    };
+    nth(0).chain(nth(1)).take(2).collect()
+}
+
+/// Two readings of a counter that has `bits` bits and ticks every `period` nanoseconds.
+pub fn stamps([start, end]: [u64; 2], bits: u32, period: f32) -> Option<Stamps> {
+    let mask = u64::MAX.checked_shr(u64::BITS.checked_sub(bits)?)?;
+    let time = |ticks: u64| Duration::try_from_secs_f64((ticks & mask) as f64 * f64::from(period) / 1e9).ok();
+    // The length is converted by itself, because the readings can be too large for a float.
+    let ticks = end.wrapping_sub(start) & mask;
+    let (start, length) = (time(start)?, time(ticks)?);
+    // A clock that stood still or ran backwards has measured nothing.
+    (!length.is_zero() && ticks <= mask / 2).then_some(start..start.checked_add(length)?)
+}
+
+struct Clock {
+    queries: Handle<vk::QueryPool>,
+    bits: u32,
+    period: f32,
+}
+
+pub struct Queue {
+    context: Rc<Context>,
+    raw: vk::Queue,
+    pool: Handle<vk::CommandPool>,
+    commands: vk::CommandBuffer,
+    clock: Option<Clock>,
+}
+
+impl Queue {
+    /// `bits` and `period` describe the family's timestamps.
+    ///
+    /// # Safety
+    /// The device must have been created with this queue, and no other `Queue` may stand for it.
+    pub unsafe fn new(
+        context: &Rc<Context>,
+        (family, index): (u32, u32),
+        bits: u32,
+        period: f32,
+    ) -> Result<Self> {
+        let device = &context.device;
+        // SAFETY: the caller vouches for the family and the index, and each info is complete.
+        unsafe {
+            let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
+            let created = device.create_command_pool(&info, None);
+            let pool =
+                Handle::new(context, "vkCreateCommandPool", created, ash::Device::destroy_command_pool)?;
+            let info =
+                vk::CommandBufferAllocateInfo::default().command_pool(pool.raw).command_buffer_count(1);
+            let commands = check("vkAllocateCommandBuffers", device.allocate_command_buffers(&info))?[0];
+            let clock = (bits > 0).then(|| {
+                let info =
+                    vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(2);
+                let created = device.create_query_pool(&info, None);
+                Handle::new(context, "vkCreateQueryPool", created, ash::Device::destroy_query_pool)
+                    .map(|queries| Clock { queries, bits, period })
+            });
+            let raw = device.get_device_queue(family, index);
+            Ok(Self { context: Rc::clone(context), raw, pool, commands, clock: clock.transpose()? })
+        }
+    }
+
+    /// Records what `body` does, ordered after all earlier work and before all later work.
+    pub fn record(&self, timed: bool, body: impl FnOnce(vk::CommandBuffer) -> Result<()>) -> Result<()> {
+        let (device, commands) = (&self.context.device, self.commands);
+        let queries = self.clock.as_ref().filter(|_| timed).map(|clock| clock.queries.raw);
+        // SAFETY: the queue is idle between calls, so its command buffer and queries are free. The
+        // buffer is recording from its begin to its end.
+        unsafe {
+            // Waiting for a queue does not by itself show its writes to the host or another queue.
+            let barrier = || {
+                let all = Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ | Access::HOST_WRITE;
+                let memory =
+                    vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(all);
+                let (before, after) = (Stage::ALL_COMMANDS, Stage::ALL_COMMANDS | Stage::HOST);
+                device.cmd_pipeline_barrier(commands, before, after, Default::default(), &[memory], &[], &[]);
+            };
+            check("vkResetCommandPool", device.reset_command_pool(self.pool.raw, Default::default()))?;
+            let once =
+                vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+            check("vkBeginCommandBuffer", device.begin_command_buffer(commands, &once))?;
+            barrier();
+            if let Some(queries) = queries {
+                device.cmd_reset_query_pool(commands, queries, 0, 2);
+                device.cmd_write_timestamp(commands, Stage::TOP_OF_PIPE, queries, 0);
+            }
+            body(commands)?;
+            if let Some(queries) = queries {
+                device.cmd_write_timestamp(commands, Stage::BOTTOM_OF_PIPE, queries, 1);
+            }
+            barrier();
+            check("vkEndCommandBuffer", device.end_command_buffer(commands))
+        }
+    }
+
+    /// # Safety
+    /// [`Queue::record`] must have just succeeded, and what it used must live until [`Queue::wait`].
+    pub unsafe fn submit(&self) -> Result<()> {
+        let commands = [self.commands];
+        let batch = vk::SubmitInfo::default().command_buffers(&commands);
+        // SAFETY: the caller vouches for the command buffer.
+        check("vkQueueSubmit", unsafe {
+            self.context.device.queue_submit(self.raw, &[batch], vk::Fence::null())
+        })
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: only this thread uses the queue.
+        check("vkQueueWaitIdle", unsafe { self.context.device.queue_wait_idle(self.raw) })
+    }
+
+    /// The times of the last submission, which must have been timed and waited for.
+    pub fn stamps(&self) -> Result<Option<Stamps>> {
+        let Some(clock) = &self.clock else { return Ok(None) };
+        let (mut ticks, wide) = ([0u64; 2], vk::QueryResultFlags::TYPE_64);
+        // SAFETY: the pool has two queries, and `ticks` has room for them.
+        match unsafe { self.context.device.get_query_pool_results(clock.queries.raw, 0, &mut ticks, wide) } {
+            Err(vk::Result::NOT_READY) => Ok(None),
+            read => check("vkGetQueryPoolResults", read).map(|()| stamps(ticks, clock.bits, clock.period)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn second_queue_comes_from_another_family_if_it_can() {
+        let family = |queue_flags, queue_count| vk::QueueFamilyProperties {
+            queue_flags,
+            queue_count,
+            ..Default::default()
+        };
+        let (compute, transfer) = (vk::QueueFlags::COMPUTE, vk::QueueFlags::TRANSFER);
+        assert_eq!(choose(&[family(compute, 16), family(transfer, 2), family(compute, 8)]), [(0, 0), (2, 0)]);
+        assert_eq!(choose(&[family(transfer, 2), family(compute, 16)]), [(1, 0), (1, 1)]);
+        assert_eq!(choose(&[family(compute, 1)]), [(0, 0)]);
+    }
+
+    #[test]
+    fn stamps_survive_a_wrap_and_a_large_epoch_but_not_a_broken_clock() {
+        let nanos =
+            |ticks, bits, period| stamps(ticks, bits, period).map(|at| (at.end - at.start).as_nanos());
+        assert_eq!(nanos([(1 << 36) - 10, 15], 36, 40.0), Some(1000));
+        assert_eq!(nanos([1 << 61, (1 << 61) + 3], 64, 1.0), Some(3));
+        assert_eq!(nanos([7, 7], 64, 1.0), None);
+        assert_eq!(nanos([7, 6], 64, 1.0), None);
+        assert_eq!(nanos([1, 7], 0, 1.0), None);
+    }
+}
