@@ -1,20 +1,33 @@
-//! The wgpu backend.
+//! wgpu, as one backend for each native API that it runs on.
 
-use super::{Backend, Failure};
-use crate::{adapter::Absence, terms::Api};
-pub const VULKAN: Backend = Backend {
-    name: "wgpu-vulkan",
-    api: Api::Wgpu,
-    has_variants: false,
-    has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
-};
-pub const GL: Backend = Backend {
-    name: "wgpu-gl",
-    api: Api::Wgpu,
-    has_variants: false,
-    has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
-};
+mod device;
+mod enumerate;
+mod handle;
+mod kernels;
+mod memory;
+mod native;
+mod untouched;
+
+use super::Backend;
+use crate::terms::Api;
+
+macro_rules! on {
+    ($name:literal, $native:ident) => {
+        Backend {
+            name: $name,
+            api: Api::Wgpu,
+            has_variants: false,
+            has_peers: false,
+            enumerate: || enumerate::adapters(wgpu::Backend::$native),
+            open: |choice| device::open(wgpu::Backend::$native, choice),
+        }
+    };
+}
+
+pub const VULKAN: Backend = on!("wgpu-vulkan", Vulkan);
+#[cfg(target_os = "macos")]
+pub const METAL: Backend = on!("wgpu-metal", Metal);
+#[cfg(windows)]
+pub const DX12: Backend = on!("wgpu-dx12", Dx12);
+#[cfg(not(target_os = "macos"))]
+pub const GL: Backend = on!("wgpu-gl", Gl);

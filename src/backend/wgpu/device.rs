@@ -1,0 +1,151 @@
+//! An open wgpu device.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use wgpu::{BufferUsages as Usage, Features};
+
+use super::handle::Context;
+use super::kernels::{self, Kernels};
+use super::memory::{Allocation, usage};
+use super::{enumerate, native};
+use crate::backend::{
+    Buffer, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, packed, vulkan,
+};
+use crate::bytes::{Bytes, Span};
+
+const TIMESTAMPS: Features = Features::TIMESTAMP_QUERY.union(Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
+/// Where a pair of timestamps lies in a buffer.
+const TICKS: Span = Span { offset: Bytes::ZERO, len: Bytes(16) };
+
+struct Wgpu {
+    kernels: OnceCell<Kernels>,
+    /// Two timestamps, and the buffer that they are resolved into.
+    clock: Option<(wgpu::QuerySet, Allocation)>,
+    // wgpu's own staging loses the device when memory runs out, so these two are made at the start.
+    up: Allocation,
+    down: Allocation,
+    context: Rc<Context>,
+    adapter: wgpu::Adapter,
+}
+
+pub fn open(backend: wgpu::Backend, choice: Choice) -> Result<Box<dyn Device>> {
+    let adapter =
+        chosen(enumerate::devices(backend).map_err(|absence| Failure::refused(absence.reason))?, choice)?;
+    let context = Rc::new(Context::new(&adapter, TIMESTAMPS | Features::IMMEDIATES)?);
+    let clock = context.device.features().contains(TIMESTAMPS).then(|| {
+        let about = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let queries = context.checked(|| Ok(context.device.create_query_set(&about)))?;
+        Ok((queries, Allocation::new(&context, Usage::QUERY_RESOLVE | Usage::COPY_SRC, TICKS.len)?))
+    });
+    let staging = |flow| Allocation::new(&context, usage(Place::Pinned(flow)), WINDOW);
+    let (clock, up, down) = (clock.transpose()?, staging(Flow::Up)?, staging(Flow::Down)?);
+    Ok(Box::new(Wgpu { kernels: OnceCell::new(), clock, up, down, context, adapter }))
+}
+
+fn copy(
+    encoder: &mut wgpu::CommandEncoder,
+    source: &Allocation,
+    from: Span,
+    target: &Allocation,
+    to: Span,
+) -> Result<()> {
+    encoder.copy_buffer_to_buffer(
+        source.source(from)?,
+        from.offset.0,
+        target.target(to),
+        to.offset.0,
+        to.len.0,
+    );
+    Ok(())
+}
+
+impl Wgpu {
+    fn record(&self, encoder: &mut wgpu::CommandEncoder, command: &Command<'_>) -> Result<()> {
+        match *command {
+            Command::Copy { from, to } => {
+                copy(encoder, from.buffer.owner()?, from.span(), to.buffer.owner()?, to.span())
+            }
+            Command::Fill { to, byte: 0 } => {
+                encoder.clear_buffer(
+                    to.buffer.owner::<Allocation>()?.target(to.span()),
+                    to.offset.0,
+                    Some(to.len.0),
+                );
+                Ok(())
+            }
+            Command::Fill { .. } => Err(Failure::unsupported("wgpu fills only with zeroes")),
+            Command::Launch(launch) => {
+                let kernels =
+                    self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                kernels.record(&self.context, encoder, &launch)
+            }
+        }
+    }
+}
+
+/// The spans that are not empty, each with its place in the packed data.
+fn pieces(spans: &[Span]) -> impl Iterator<Item = (Span, Span)> {
+    packed(spans).filter(|(span, _)| span.len > Bytes::ZERO)
+}
+
+impl Device for Wgpu {
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        Ok(Buffer::new(place, size, Allocation::new(&self.context, usage(place), size)?))
+    }
+
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
+        let target: &Allocation = buffer.owner()?;
+        if data.is_empty() || target.allows(Usage::MAP_WRITE) {
+            return pieces(spans).try_for_each(|(span, at)| target.write_mapped(span, &data[at.range()]));
+        }
+        self.up.write_mapped(Span::first(Bytes::from_usize(data.len())), data)?;
+        self.context.submit(|encoder| {
+            pieces(spans).try_for_each(|(span, at)| copy(encoder, &self.up, at, target, span))
+        })
+    }
+
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
+        let source: &Allocation = buffer.owner()?;
+        if data.is_empty() || source.allows(Usage::MAP_READ) {
+            return pieces(spans).try_for_each(|(span, at)| source.read_mapped(span, &mut data[at.range()]));
+        }
+        self.context.submit(|encoder| {
+            pieces(spans).try_for_each(|(span, at)| copy(encoder, source, span, &self.down, at))
+        })?;
+        self.down.read_mapped(Span::first(Bytes::from_usize(data.len())), data)
+    }
+
+    fn run(&self, lists: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>> {
+        let [commands] = lists else { return Err(Failure::unsupported("wgpu has one queue")) };
+        self.context.submit(|encoder| {
+            if let Some((queries, _)) = &self.clock {
+                encoder.write_timestamp(queries, 0);
+            }
+            commands.iter().try_for_each(|command| self.record(encoder, command))?;
+            let Some((queries, resolved)) = &self.clock else { return Ok(()) };
+            encoder.write_timestamp(queries, 1);
+            encoder.resolve_query_set(queries, 0..2, resolved.target(TICKS), 0);
+            copy(encoder, resolved, TICKS, &self.down, TICKS)
+        })?;
+        if self.clock.is_none() {
+            return Ok(vec![None]);
+        }
+        let mut ticks = [0; 2];
+        self.down.read_mapped(TICKS, bytemuck::bytes_of_mut(&mut ticks))?;
+        Ok(vec![vulkan::stamps(ticks, u64::BITS, self.context.queue.get_timestamp_period())])
+    }
+
+    fn load_kernels(&self) -> Result<()> {
+        if let Some(reason) = kernels::missing(&self.adapter) {
+            return Err(Failure::unsupported(reason));
+        }
+        let kernels = Kernels::new(&self.context)?;
+        self.kernels.get_or_init(|| kernels);
+        Ok(())
+    }
+
+    fn free_memory(&self) -> Option<Bytes> {
+        native::describe(&self.adapter).memory_free
+    }
+}

@@ -1,0 +1,99 @@
+//! A wgpu device whose errors come back as values. Left alone, wgpu panics on some errors and
+//! says nothing of others.
+
+use std::error::Error;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use wgpu::ErrorFilter;
+
+use crate::backend::{Failure, Result};
+
+pub struct Context {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// Why the device was lost, once it has been.
+    lost: Arc<OnceLock<String>>,
+}
+
+/// An error and its causes, on one line.
+pub fn describe(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    one_line(&chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl Context {
+    /// Opens the adapter with all that it allows, and those of `features` that it has.
+    pub fn new(adapter: &wgpu::Adapter, features: wgpu::Features) -> Result<Self> {
+        let requested = adapter.request_device(&wgpu::DeviceDescriptor {
+            required_features: adapter.features() & features,
+            required_limits: adapter.limits(),
+            // The default sets aside blocks of up to 256 MiB, which no budget of ours would count.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        });
+        let (device, queue) = pollster::block_on(requested)
+            .map_err(|error| Failure::refused(format!("Adapter::request_device: {}", describe(&error))))?;
+        let lost = Arc::new(OnceLock::new());
+        let report = Arc::clone(&lost);
+        device.set_device_lost_callback(move |_, message| {
+            report.get_or_init(|| one_line(&message));
+        });
+        Ok(Self { device, queue, lost })
+    }
+
+    /// Runs `step`, and fails if wgpu objected to anything in it.
+    pub fn checked<T>(&self, step: impl FnOnce() -> Result<T>) -> Result<T> {
+        let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
+            .map(|filter| self.device.push_error_scope(filter));
+        let result = step();
+        // Running out of memory comes first, since it makes what follows invalid.
+        let errors: Vec<_> =
+            scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        if let Some(reason) = self.lost.get() {
+            return Err(Failure::device_lost(format!("wgpu lost the device: {reason}")));
+        }
+        match errors.first() {
+            // The error itself repeats its causes, over several lines.
+            Some(error) => {
+                Err(Failure::refused(format!("wgpu: {}", describe(error.source().unwrap_or(error)))))
+            }
+            None => result,
+        }
+    }
+
+    /// Waits until the device is idle, mappings are ready, and dropped buffers are freed.
+    pub fn wait(&self) -> Result<()> {
+        loop {
+            // This call panics on a lost device, whatever handlers are set.
+            match catch_unwind(AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()))) {
+                Ok(Ok(_)) => return Ok(()),
+                // Some backends cannot wait without a limit. Calling it a hang is the supervisor's job.
+                Ok(Err(wgpu::PollError::Timeout)) => {}
+                Ok(Err(error)) => return Err(Failure::refused(format!("Device::poll: {error}"))),
+                Err(panic) => {
+                    let message = panic.downcast_ref::<String>().map_or("the driver failed", String::as_str);
+                    let reason = self.lost.get_or_init(|| one_line(message));
+                    return Err(Failure::device_lost(format!("Device::poll: {reason}")));
+                }
+            }
+        }
+    }
+
+    /// Submits what `record` encodes, and waits for it.
+    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<()>) -> Result<()> {
+        let commands = self.checked(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            record(&mut encoder).map(|()| encoder.finish())
+        })?;
+        self.checked(|| {
+            let submitted = self.queue.submit([commands]);
+            self.wait()?;
+            submitted.map(drop).ok_or_else(|| Failure::refused("Queue::submit: nothing was submitted"))
+        })
+    }
+}
