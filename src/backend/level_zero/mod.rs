@@ -1,12 +1,22 @@
-//! The level_zero backend.
+//! Level Zero, Intel's own API, through its loader.
 
-use super::{Backend, Failure};
-use crate::{adapter::Absence, terms::Api};
+mod api;
+mod clock;
+mod device;
+mod enumerate;
+mod handle;
+mod kernels;
+mod queue;
+mod structs;
+
+use super::Backend;
+use crate::terms::Api;
+
 pub const BACKEND: Backend = Backend {
     name: "level-zero",
     api: Api::LevelZero,
-    has_variants: false,
-    has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
+    has_variants: true,
+    has_peers: true,
+    enumerate: enumerate::adapters,
+    open: device::open,
 };

@@ -1,0 +1,242 @@
+//! An open Level Zero device.
+
+use std::any::Any;
+use std::cell::OnceCell;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use super::api::call;
+use super::clock::Clock;
+use super::enumerate::{self, Listed};
+use super::handle::Context;
+use super::kernels::Kernels;
+use super::queue::{Queue, Slot};
+use super::structs::*;
+use crate::backend::{
+    Buffer, Choice, Command, Device, Failure, Place, Result, Slice, Stamps, chosen, packed,
+};
+use crate::bytes::{Bytes, Span};
+use crate::terms::Variant;
+
+const RELAXED_LIMITS: &str = "ZE_experimental_relaxed_allocation_limits";
+const GREATER_THAN_4GB: &CStr = c"-ze-opt-greater-than-4GB-buffer-required";
+const ALIGNMENT: usize = 256;
+
+struct LevelZero {
+    kernels: OnceCell<Kernels>,
+    compute: [Queue; 2],
+    /// The copy engine's queues, if the device has one.
+    transfer: Option<[Queue; 2]>,
+    context: Rc<Context>,
+    listed: Listed,
+    variant: Variant,
+}
+
+struct Allocation {
+    address: *mut c_void,
+    context: Rc<Context>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the address came from this context, and the device is idle.
+        let _ = unsafe { call!(self.context.ze, zeMemFree(self.context.raw(), self.address)) };
+    }
+}
+
+pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
+    let listed = chosen(enumerate::devices().map_err(|absence| Failure::refused(absence.reason))?, choice)?;
+    if choice.variant != Variant::Default && !listed.has(RELAXED_LIMITS) {
+        return Err(Failure::unsupported(format!("the driver does not have {RELAXED_LIMITS}")));
+    }
+    let (context, groups) = (Context::of(listed.ze, listed.driver)?, listed.queue_groups()?);
+    let queues = |flags| {
+        let suits = |group: &QueueGroupProperties| {
+            group.flags & (GROUP_COMPUTE | GROUP_COPY) == flags && group.queues > 0
+        };
+        let pair = |(ordinal, group): (u32, &QueueGroupProperties)| {
+            let queue = |index| Queue::new(&context, listed.device, ordinal, index % group.queues);
+            Ok([queue(0)?, queue(1)?])
+        };
+        (0..).zip(&groups).find(|(_, group)| suits(group)).map(pair).transpose()
+    };
+    let compute = queues(GROUP_COMPUTE | GROUP_COPY)?
+        .ok_or_else(|| Failure::unsupported("the device has no queue that both computes and copies"))?;
+    let transfer = queues(GROUP_COPY)?;
+    let device =
+        LevelZero { kernels: OnceCell::new(), compute, transfer, context, listed, variant: choice.variant };
+    if choice.variant == Variant::Unrestricted {
+        device.load_kernels()?;
+    }
+    Ok(Box::new(device))
+}
+
+/// The address that the device knows a byte of a buffer by.
+pub fn address(buffer: &Buffer, offset: Bytes) -> Result<*mut c_void> {
+    match buffer.place() {
+        Place::Device => Ok(buffer.owner::<Allocation>()?.address.wrapping_byte_add(offset.usize())),
+        _ => Ok(buffer.host_address(offset)?.cast()),
+    }
+}
+
+fn is_transfer(command: &Command<'_>) -> bool {
+    matches!(command, Command::Copy { from, to } if [from, to].iter().any(|end| end.buffer.place() != Place::Device))
+}
+
+impl LevelZero {
+    /// # Safety
+    /// Both ranges must stay valid until the queue has finished.
+    unsafe fn append_copy(&self, slot: Slot, to: *mut c_void, from: *const c_void, len: Bytes) -> Result<()> {
+        let Slot { list, signal } = slot;
+        // SAFETY: the list is open, and the caller vouches for the ranges.
+        unsafe {
+            call!(
+                self.listed.ze,
+                zeCommandListAppendMemoryCopy(list, to, from, len.usize(), signal, 0, null_mut())
+            )
+        }
+    }
+
+    fn append(&self, slot: Slot, command: &Command<'_>) -> Result<()> {
+        match command {
+            // SAFETY: both slices lie inside their buffers, which outlive the wait.
+            Command::Copy { from, to } => unsafe {
+                self.append_copy(
+                    slot,
+                    address(to.buffer, to.offset)?,
+                    address(from.buffer, from.offset)?,
+                    to.len,
+                )
+            },
+            Command::Fill { to, byte } => {
+                let (Slot { list, signal }, len) = (slot, to.len.usize());
+                let (to, pattern) = (address(to.buffer, to.offset)?, (&raw const *byte).cast());
+                // SAFETY: the slice lies inside its buffer, and it and the command outlive the wait.
+                // Every engine takes a pattern of one byte.
+                unsafe {
+                    call!(
+                        self.listed.ze,
+                        zeCommandListAppendMemoryFill(list, to, pattern, 1, len, signal, 0, null_mut())
+                    )
+                }
+            }
+            Command::Launch(launch) => {
+                let kernels =
+                    self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                kernels.append(slot, launch)
+            }
+        }
+    }
+
+    /// Uploads and downloads go to the copy engine, which leaves the compute engine free.
+    fn queue(&self, index: usize, commands: &[Command<'_>]) -> &Queue {
+        &self.transfer.as_ref().filter(|_| commands.iter().all(is_transfer)).unwrap_or(&self.compute)[index]
+    }
+
+    fn reaches(&self, peer: &dyn Device) -> Result<bool> {
+        let peer = (peer as &dyn Any).downcast_ref::<Self>();
+        let Some(peer) = peer.filter(|peer| Rc::ptr_eq(&peer.context, &self.context)) else {
+            return Ok(false);
+        };
+        let mut offered = 0;
+        // SAFETY: both devices belong to one driver.
+        unsafe {
+            call!(self.listed.ze, zeDeviceCanAccessPeer(self.listed.device, peer.listed.device, &mut offered))
+        }?;
+        Ok(offered != 0)
+    }
+}
+
+impl Device for LevelZero {
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        let (ze, context, device) = (self.listed.ze, self.context.raw(), self.listed.device);
+        let mut relaxed = RelaxedLimitsDesc { flags: RELAXED_MAX_SIZE, ..Default::default() };
+        let next = if self.variant == Variant::Default { null_mut() } else { (&raw mut relaxed).cast() };
+        let own =
+            |address| Buffer::new(place, size, Allocation { address, context: Rc::clone(&self.context) });
+        let mut address = null_mut();
+        if place == Place::Device {
+            let memory = DeviceAllocDesc { next, ..Default::default() };
+            // SAFETY: the descriptors outlive the call.
+            unsafe {
+                call!(ze, zeMemAllocDevice(context, &memory, size.usize(), ALIGNMENT, device, &mut address))
+            }?;
+            let buffer = own(address);
+            // SAFETY: the range is the whole allocation.
+            unsafe { call!(ze, zeContextMakeMemoryResident(context, device, address, size.usize())) }?;
+            return Ok(buffer);
+        }
+        let memory = HostAllocDesc { next, ..Default::default() };
+        // SAFETY: the descriptors outlive the call. The memory is the host's until it is freed.
+        unsafe {
+            call!(ze, zeMemAllocHost(context, &memory, size.usize(), ALIGNMENT, &mut address))?;
+            Ok(own(address).mapped_at(address.cast()))
+        }
+    }
+
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
+        // SAFETY: `data` is borrowed until `finish` has waited.
+        let write = |slot, (span, at): &(Span, Span)| unsafe {
+            self.append_copy(slot, address(buffer, span.offset)?, data[at.range()].as_ptr().cast(), span.len)
+        };
+        self.compute[0].submit(&Vec::from_iter(packed(spans)), write).finish().map(drop)
+    }
+
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
+        let (len, start) = (data.len(), data.as_mut_ptr());
+        let read = |slot, (span, at): &(Span, Span)| {
+            assert!(at.end().usize() <= len);
+            // SAFETY: the range lies inside `data`, which is borrowed until `finish` has waited.
+            unsafe {
+                self.append_copy(
+                    slot,
+                    start.add(at.offset.usize()).cast(),
+                    address(buffer, span.offset)?,
+                    span.len,
+                )
+            }
+        };
+        self.compute[0].submit(&Vec::from_iter(packed(spans)), read).finish().map(drop)
+    }
+
+    fn run(&self, queues: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>> {
+        let submit = |(index, commands): (usize, &&[Command<'_>])| {
+            self.queue(index, commands).submit(commands, |slot, command| self.append(slot, command))
+        };
+        let submitted: Vec<_> = queues.iter().enumerate().map(submit).collect();
+        let finished: Vec<_> = submitted.into_iter().map(|work| work.finish()).collect();
+        let ticks = finished.into_iter().collect::<Result<Vec<_>>>()?;
+        let properties = &self.listed.properties;
+        let clock = Clock::new(properties.kernel_timestamp_valid_bits, properties.ticks_per_second);
+        let near = ticks.iter().flatten().next().map(|[start, _]| *start);
+        Ok(ticks.iter().map(|ticks| Some(clock?.stamps(near?, (*ticks)?))).collect())
+    }
+
+    fn load_kernels(&self) -> Result<()> {
+        if self.kernels.get().is_none() {
+            let options = if self.variant == Variant::Unrestricted { GREATER_THAN_4GB } else { c"" };
+            let kernels = Kernels::new(&self.context, self.listed.device, options)?;
+            self.kernels.get_or_init(|| kernels);
+        }
+        Ok(())
+    }
+
+    fn free_memory(&self) -> Option<Bytes> {
+        self.listed.free_memory()
+    }
+
+    /// Access that is offered is always on.
+    fn connect(&self, peer: &dyn Device) -> Result<bool> {
+        self.reaches(peer)
+    }
+
+    fn copy_to_peer(&self, from: Slice<'_>, peer: &dyn Device, to: Slice<'_>) -> Result<()> {
+        if !self.reaches(peer)? {
+            return Err(Failure::unsupported(
+                "Level Zero copies between devices only where it offers direct access",
+            ));
+        }
+        self.run(&[&[Command::Copy { from, to }]]).map(drop)
+    }
+}
