@@ -17,9 +17,6 @@ use crate::backend::{
 };
 use crate::bytes::{Bytes, Span};
 
-/// What a read returns where the driver delivered nothing.
-const UNREAD: u8 = 0xDB;
-
 struct Vulkan {
     context: Rc<Context>,
     listed: Listed,
@@ -169,8 +166,8 @@ impl Device for Vulkan {
     }
 
     fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
-        // Otherwise a copy that did nothing would hand back what was last written.
-        self.with_staging(|staging| staging[..data.len()].fill(UNREAD))?;
+        // A copy that does nothing must leave `data` as it was, not hand back the last write.
+        self.with_staging(|staging| staging[..data.len()].copy_from_slice(data))?;
         self.transfer(buffer, &self.staging, packed(spans).map(|(span, at)| region(span, at)))?;
         self.with_staging(|staging| data.copy_from_slice(&staging[..data.len()]))
     }

@@ -8,6 +8,7 @@ mod kernels;
 mod memory;
 mod queue;
 
+#[cfg(not(target_os = "macos"))]
 pub(super) use self::enumerate::Listed;
 pub(super) use self::instance::HINT;
 pub(super) use self::queue::stamps;

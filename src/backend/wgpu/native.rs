@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use wgpu::hal::api;
 
 use crate::adapter::Identity;
+#[cfg(not(target_os = "macos"))]
 use crate::backend::vulkan::Listed;
 use crate::bytes::Bytes;
 use crate::terms::Op;
@@ -22,6 +23,7 @@ pub struct Native {
 
 pub fn describe(adapter: &wgpu::Adapter) -> Native {
     let found = match adapter.get_info().backend {
+        #[cfg(not(target_os = "macos"))]
         wgpu::Backend::Vulkan => vulkan(adapter),
         #[cfg(target_os = "macos")]
         wgpu::Backend::Metal => metal(adapter),
@@ -32,6 +34,7 @@ pub fn describe(adapter: &wgpu::Adapter) -> Native {
     found.unwrap_or_default()
 }
 
+#[cfg(not(target_os = "macos"))]
 fn vulkan(adapter: &wgpu::Adapter) -> Option<Native> {
     // SAFETY: the handles are only queried.
     let raw = unsafe { adapter.as_hal::<api::Vulkan>() }?;
