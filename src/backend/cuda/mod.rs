@@ -1,20 +1,37 @@
-//! The cuda backend.
+//! NVIDIA's CUDA driver API and AMD's HIP. HIP copies CUDA call for call, so one implementation
+//! serves both, and branches on the vendor where they differ.
 
-use super::{Backend, Failure};
-use crate::{adapter::Absence, terms::Api};
+mod amd;
+mod context;
+mod cublas;
+mod device;
+mod driver;
+mod enumerate;
+mod hiprtc;
+mod kernels;
+mod library;
+mod memory;
+mod nvidia;
+mod nvml;
+
+use self::driver::Vendor;
+use super::Backend;
+use crate::terms::Api;
+
 pub const CUDA: Backend = Backend {
     name: "cuda",
     api: Api::Cuda,
     has_variants: false,
-    has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
+    has_peers: true,
+    enumerate: || enumerate::adapters(Vendor::Nvidia),
+    open: |choice| device::open(Vendor::Nvidia, choice),
 };
+
 pub const HIP: Backend = Backend {
     name: "hip",
     api: Api::Hip,
     has_variants: false,
-    has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
+    has_peers: true,
+    enumerate: || enumerate::adapters(Vendor::Amd),
+    open: |choice| device::open(Vendor::Amd, choice),
 };

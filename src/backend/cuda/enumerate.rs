@@ -1,0 +1,86 @@
+//! Lists devices, without creating a context on any.
+
+use super::driver::{Attribute, Driver, Vendor};
+use super::library::{output, output_text};
+use super::nvml::Nvml;
+use super::{amd, nvidia};
+use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::bytes::Bytes;
+use crate::terms::{Kind, Memory, Op};
+
+pub fn adapters(vendor: Vendor) -> Result<Vec<Adapter>, Absence> {
+    let (driver, devices) = Driver::start(vendor)?;
+    let nvml = (vendor == Vendor::Nvidia).then(Nvml::start).flatten();
+    let adapter = |device| {
+        let mut adapter = describe(&driver, device);
+        match vendor {
+            Vendor::Nvidia => nvidia::complete(&driver, device, nvml.as_ref(), &mut adapter),
+            Vendor::Amd => amd::complete(&driver, device, &mut adapter),
+        }
+        adapter
+    };
+    Ok(devices.into_iter().map(adapter).collect())
+}
+
+/// What both vendors tell in the same way.
+fn describe(driver: &Driver, device: i32) -> Adapter {
+    let flag = |attribute| driver.attribute(device, attribute).map(|value| value != 0);
+    let amount = |attribute| driver.attribute(device, attribute).filter(|value| *value > 0);
+    let kind = match flag(Attribute::INTEGRATED) {
+        Some(true) => Kind::Integrated,
+        Some(false) => Kind::Discrete,
+        None => Kind::Unknown,
+    };
+
+    let total = output(|bytes| driver.total_memory(bytes, device)).ok().map(Bytes::from_usize);
+    let total_name = if driver.vendor == Vendor::Nvidia { "cuDeviceTotalMem" } else { "hipDeviceTotalMem" };
+    let bus = amount(Attribute::MEMORY_KILOHERTZ).zip(amount(Attribute::MEMORY_BUS_BITS));
+    let claims = Claims {
+        memory_total: total,
+        advertised: total.map(|total| (Op::Total, total)).into_iter().collect(),
+        driver_limits: total.map(|total| (total_name.to_owned(), total)).into_iter().collect(),
+        compute_units: amount(Attribute::MULTIPROCESSORS),
+        cache: amount(Attribute::L2_BYTES).map(|bytes| Bytes(bytes.into())),
+        // Two transfers in each cycle of the clock.
+        peak_bytes_per_second: bus
+            .and_then(|(kilohertz, bits)| (u64::from(kilohertz) * 2000 / 8).checked_mul(bits.into())),
+        ..Claims::default()
+    };
+
+    let mut abilities = Abilities {
+        fill_align: Bytes(1),
+        queues: 2,
+        watchdog: flag(Attribute::KERNEL_TIMEOUT),
+        ..Abilities::of(kind)
+    };
+    for (memory, attribute) in [
+        (Memory::Pool, Attribute::MEMORY_POOLS),
+        (Memory::Managed, Attribute::MANAGED_MEMORY),
+        (Memory::Pinned, Attribute::MAPS_HOST_MEMORY),
+    ] {
+        abilities.memories.extend((flag(attribute) == Some(true)).then_some(memory));
+    }
+
+    // SAFETY: each length is its buffer's.
+    let (name, pci) = unsafe {
+        (
+            output_text(|text, len| driver.device_name(text, len, device)),
+            output_text(|text, len| driver.pci_address(text, len, device)),
+        )
+    };
+    Adapter {
+        name: name.unwrap_or_else(|| "unnamed device".to_owned()),
+        kind,
+        vendor_id: None,
+        identity: Identity { pci: pci.as_deref().and_then(pci_address), ..Identity::default() },
+        claims,
+        abilities,
+    }
+}
+
+/// Drivers differ in the case of the digits and the width of the domain.
+fn pci_address(text: &str) -> Option<String> {
+    let parts = text.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok());
+    let [domain, bus, device, function] = parts.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    Identity::pci(domain, bus, device, function)
+}
