@@ -1,12 +1,37 @@
-//! The metal backend.
+//! Metal. The files that call it are built on macOS only; those that decide are tested everywhere.
 
-use super::{Backend, Failure};
-use crate::{adapter::Absence, terms::Api};
+#[cfg(target_os = "macos")]
+mod array;
+#[cfg(any(target_os = "macos", test))]
+mod completion;
+#[cfg(target_os = "macos")]
+mod device;
+#[cfg(all(target_os = "linux", test))]
+mod emulation;
+#[cfg(target_os = "macos")]
+mod enumerate;
+#[cfg(any(target_os = "macos", test))]
+mod layout;
+#[cfg(any(target_os = "macos", test))]
+mod properties;
+
+use super::Backend;
+use crate::terms::Api;
+
+#[cfg(not(target_os = "macos"))]
+const ELSEWHERE: &str = "Metal is part of macOS only";
+
 pub const BACKEND: Backend = Backend {
     name: "metal",
     api: Api::Metal,
     has_variants: false,
     has_peers: false,
-    enumerate: || Err(Absence { reason: "not in this build".into(), hint: None }),
-    open: |_| Err(Failure::unsupported("not in this build")),
+    #[cfg(target_os = "macos")]
+    enumerate: enumerate::adapters,
+    #[cfg(target_os = "macos")]
+    open: device::open,
+    #[cfg(not(target_os = "macos"))]
+    enumerate: || Err(crate::adapter::Absence { reason: ELSEWHERE.to_owned(), hint: None }),
+    #[cfg(not(target_os = "macos"))]
+    open: |_| Err(super::Failure::unsupported(ELSEWHERE)),
 };

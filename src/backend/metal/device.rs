@@ -1,0 +1,240 @@
+//! An open Metal device. Every call has an autorelease pool of its own: command buffers are
+//! autoreleased, and would otherwise keep the buffers that they used alive.
+
+use std::cell::OnceCell;
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use objc2::msg_send;
+use objc2::rc::{Retained, autoreleasepool};
+use objc2::runtime::ProtocolObject;
+use objc2_foundation::{NSError, NSRange, NSString};
+use objc2_metal::{
+    MTLBlitCommandEncoder, MTLBuffer, MTLCommandBuffer, MTLCommandEncoder, MTLCommandQueue,
+    MTLComputeCommandEncoder, MTLComputePipelineState, MTLDevice, MTLLibrary, MTLResourceOptions, MTLSize,
+};
+
+use super::array::Array;
+use super::completion::Completion;
+use super::enumerate::{self, Gpu};
+use super::{layout, properties};
+use crate::backend::{
+    Buffer, Choice, Command, Device, Failure, Flow, Kernel, Launch, Place, Result, Stamps, WINDOW, chosen,
+    packed,
+};
+use crate::bytes::{Bytes, Span};
+use crate::terms::Memory;
+
+const SOURCE: &str = include_str!("../../../probes/kernels.metal");
+const WIDEST_GROUP: usize = 256;
+
+type Storage = ProtocolObject<dyn MTLBuffer>;
+type Queue = ProtocolObject<dyn MTLCommandQueue>;
+type Work = ProtocolObject<dyn MTLCommandBuffer>;
+
+struct Metal {
+    gpu: Retained<Gpu>,
+    queues: [Retained<Queue>; 2],
+    /// The storage mode of device buffers.
+    mode: MTLResourceOptions,
+    /// Even shared device buffers are reached through this: Metal finds out that it cannot back a
+    /// buffer only when the GPU uses it.
+    staging: Buffer,
+    kernels: OnceCell<Vec<Retained<ProtocolObject<dyn MTLComputePipelineState>>>>,
+}
+
+pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
+    autoreleasepool(|_| {
+        let gpu = chosen(enumerate::devices().map_err(|absence| Failure::refused(absence.reason))?, choice)?;
+        let queue = || made("newCommandQueue", gpu.newCommandQueue());
+        let queues = [queue()?, queue()?];
+        let staging = shared(&gpu, Place::Pinned(Flow::Both), WINDOW)?;
+        let mode = match choice.memory {
+            Memory::Shared => MTLResourceOptions::StorageModeShared,
+            _ => MTLResourceOptions::StorageModePrivate,
+        };
+        Ok(Box::new(Metal { gpu, queues, mode, staging, kernels: OnceCell::new() }) as Box<dyn Device>)
+    })
+}
+
+fn made<T>(call: &str, object: Option<T>) -> Result<T> {
+    object.ok_or_else(|| Failure::refused(format!("{call}: nil")))
+}
+
+fn uncompiled(call: &str, error: &NSError) -> Failure {
+    let description = error.localizedDescription().to_string();
+    let line = description.lines().find(|line| line.contains("error")).unwrap_or(&description);
+    Failure::unsupported(format!("{call}: {} ({}): {line}", error.domain(), error.code()))
+}
+
+fn new_storage(gpu: &Gpu, size: Bytes, mode: MTLResourceOptions) -> Result<Retained<Storage>> {
+    made("newBufferWithLength", gpu.newBufferWithLength_options(size.usize(), mode))
+}
+
+/// A buffer that the host addresses too.
+fn shared(gpu: &Gpu, place: Place, size: Bytes) -> Result<Buffer> {
+    let storage = new_storage(gpu, size, MTLResourceOptions::StorageModeShared)?;
+    // SAFETY: every MTLBuffer has this method. The crate's wrapper would assume that it is not null.
+    let address: *mut c_void = unsafe { msg_send![&*storage, contents] };
+    let address = made("MTLBuffer contents", NonNull::new(address))?;
+    // SAFETY: shared storage stays at this address, and is coherent between command buffers.
+    Ok(unsafe { Buffer::new(place, size, storage).mapped_at(address.as_ptr().cast()) })
+}
+
+fn storage(buffer: &Buffer) -> Result<&Storage> {
+    Ok(buffer.owner::<Retained<Storage>>()?)
+}
+
+fn is_blit(command: &Command<'_>) -> bool {
+    match command {
+        Command::Copy { from, to } => {
+            from.buffer.place() != Place::Array && to.buffer.place() != Place::Array
+        }
+        Command::Fill { .. } => true,
+        Command::Launch(_) => false,
+    }
+}
+
+fn encode_blits(work: &Work, commands: &[Command<'_>]) -> Result<()> {
+    let encoder = made("blitCommandEncoder", work.blitCommandEncoder())?;
+    let encoded = commands.iter().try_for_each(|command| {
+        match *command {
+            // SAFETY: the slices lie inside two buffers, which are left alone until `run` has waited.
+            Command::Copy { from, to } => unsafe {
+                encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size(
+                    storage(from.buffer)?,
+                    from.offset.usize(),
+                    storage(to.buffer)?,
+                    to.offset.usize(),
+                    to.len.usize(),
+                );
+            },
+            Command::Fill { to, byte } => {
+                encoder.fillBuffer_range_value(storage(to.buffer)?, NSRange::from(to.span().range()), byte);
+            }
+            Command::Launch(_) => return Err(Failure::unsupported("a blit encoder runs no kernels")),
+        }
+        Ok(())
+    });
+    // Metal aborts if an encoder is released before it has ended.
+    encoder.endEncoding();
+    encoded
+}
+
+fn wait(work: &Work) -> Completion {
+    work.waitUntilCompleted();
+    Completion {
+        status: work.status().0,
+        error: work.error().map(|error| (error.code(), error.localizedDescription().to_string())),
+        seconds: [work.GPUStartTime(), work.GPUEndTime()],
+    }
+}
+
+impl Metal {
+    fn encode_launch(&self, work: &Work, launch: &Launch<'_>) -> Result<()> {
+        let kernels = self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+        let kernel = &kernels[launch.kernel as usize];
+        let buffers = launch.slices.iter().map(|slice| Ok((storage(slice.buffer)?, slice.offset.usize())));
+        let buffers = buffers.collect::<Result<Vec<_>>>()?;
+        let arguments = layout::arguments(launch.words, launch.first, launch.params);
+        let line = |width| MTLSize { width, height: 1, depth: 1 };
+
+        let encoder = made("computeCommandEncoder", work.computeCommandEncoder())?;
+        encoder.setComputePipelineState(kernel);
+        // SAFETY: the indices and types are the kernel's, which stays inside its slices. Metal
+        // copies the arguments at once.
+        unsafe {
+            for (index, (buffer, offset)) in buffers.into_iter().enumerate() {
+                encoder.setBuffer_offset_atIndex(Some(buffer), offset, index);
+            }
+            let bytes = NonNull::from(&arguments).cast();
+            encoder.setBytes_length_atIndex(bytes, size_of_val(&arguments), layout::ARGUMENTS_INDEX);
+        }
+        let width = kernel.maxTotalThreadsPerThreadgroup().min(WIDEST_GROUP);
+        encoder.dispatchThreadgroups_threadsPerThreadgroup(line(launch.groups as usize), line(width));
+        encoder.endEncoding();
+        Ok(())
+    }
+
+    /// One command buffer. Neighbouring blits share an encoder, as the chunks of a framework's copy do.
+    fn encode(&self, queue: &Queue, commands: &[Command<'_>]) -> Result<Retained<Work>> {
+        let work = made("commandBuffer", queue.commandBuffer())?;
+        for pass in commands.chunk_by(|one, next| is_blit(one) && is_blit(next)) {
+            match pass {
+                [Command::Launch(launch)] => self.encode_launch(&work, launch)?,
+                // SAFETY: the other slice is as long as the array, and every encoder has ended.
+                [Command::Copy { from, to }] if to.buffer.place() == Place::Array => unsafe {
+                    to.buffer.owner::<Array>()?.import(&work, storage(from.buffer)?);
+                },
+                // SAFETY: as above.
+                [Command::Copy { from, to }] if from.buffer.place() == Place::Array => unsafe {
+                    from.buffer.owner::<Array>()?.export(&work, storage(to.buffer)?);
+                },
+                blits => encode_blits(&work, blits)?,
+            }
+        }
+        Ok(work)
+    }
+
+    fn with_staging(&self, len: usize, visit: impl FnOnce(&mut [u8])) -> Result<()> {
+        made("MTLBuffer contents", self.staging.with_bytes(|bytes| visit(&mut bytes[..len])))
+    }
+}
+
+impl Device for Metal {
+    fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
+        autoreleasepool(|_| match place {
+            Place::Device => Ok(Buffer::new(place, size, new_storage(&self.gpu, size, self.mode)?)),
+            Place::Array => Ok(Buffer::new(place, size, Array::new(&self.gpu, size)?)),
+            Place::Pinned(_) | Place::Pageable => shared(&self.gpu, place, size),
+        })
+    }
+
+    fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
+        self.with_staging(data.len(), |staged| staged.copy_from_slice(data))?;
+        let copy = |(span, at)| Command::Copy { from: self.staging.slice(at), to: buffer.slice(span) };
+        self.run(&[&packed(spans).map(copy).collect::<Vec<_>>()]).map(drop)
+    }
+
+    fn read(&self, buffer: &Buffer, spans: &[Span], data: &mut [u8]) -> Result<()> {
+        // A copy that does nothing must leave `data` as it is, not hand back an earlier call's bytes.
+        self.with_staging(data.len(), |staged| staged.copy_from_slice(data))?;
+        let copy = |(span, at)| Command::Copy { from: buffer.slice(span), to: self.staging.slice(at) };
+        self.run(&[&packed(spans).map(copy).collect::<Vec<_>>()])?;
+        self.with_staging(data.len(), |staged| data.copy_from_slice(staged))
+    }
+
+    fn run(&self, queues: &[&[Command<'_>]]) -> Result<Vec<Option<Stamps>>> {
+        autoreleasepool(|_| {
+            let encoded =
+                self.queues.iter().zip(queues).map(|(queue, commands)| self.encode(queue, commands));
+            let encoded = encoded.collect::<Result<Vec<_>>>()?;
+            encoded.iter().for_each(|work| work.commit());
+            let completions: Vec<_> = encoded.iter().map(|work| wait(work)).collect();
+            completions.into_iter().map(Completion::judge).collect()
+        })
+    }
+
+    fn load_kernels(&self) -> Result<()> {
+        autoreleasepool(|_| {
+            let library = self.gpu.newLibraryWithSource_options_error(&NSString::from_str(SOURCE), None);
+            let library = library.map_err(|error| uncompiled("newLibraryWithSource", &error))?;
+            let create = |kernel: &Kernel| {
+                let name = kernel.entry_point().to_string_lossy();
+                let function = library.newFunctionWithName(&NSString::from_str(&name));
+                let function = function
+                    .ok_or_else(|| Failure::unsupported(format!("newFunctionWithName {name}: nil")))?;
+                let pipeline = self.gpu.newComputePipelineStateWithFunction_error(&function);
+                pipeline.map_err(|error| uncompiled("newComputePipelineStateWithFunction", &error))
+            };
+            let kernels = Kernel::ALL.iter().map(create).collect::<Result<_>>()?;
+            self.kernels.get_or_init(|| kernels);
+            Ok(())
+        })
+    }
+
+    fn free_memory(&self) -> Option<Bytes> {
+        let allocated = Bytes::from_usize(self.gpu.currentAllocatedSize());
+        properties::headroom(Bytes(self.gpu.recommendedMaxWorkingSetSize()), allocated)
+    }
+}
