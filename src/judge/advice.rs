@@ -1,0 +1,334 @@
+//! What to do about a finding in the user's framework. The rows are data in `probes/advice.toml`;
+//! this picks those that the measurements bear out, and fills in the measured values.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::bytes::Bytes;
+use crate::report::{Finding, Limit, Report, StopKind, Target};
+use crate::terms::{Api, Op, Variant};
+
+const SOURCE: &str = include_str!("../../probes/advice.toml");
+const MOST_LINES: usize = 4;
+
+// A test proves that the embedded file parses.
+static ROWS: LazyLock<File> = LazyLock::new(|| toml::from_str(SOURCE).unwrap_or_default());
+
+/// One line for each framework that has a remedy, starting with its name.
+pub fn for_finding(finding: &Finding, report: &Report) -> Vec<String> {
+    let Some(target) = report.targets.iter().find(|target| finding.target.as_ref() == Some(&target.id))
+    else {
+        return Vec::new();
+    };
+    let case = Case { finding, report, target };
+    let rows = ROWS.advice.iter().filter(|row| case.fits(row));
+    rows.filter_map(|row| case.fill(&row.text)).take(MOST_LINES).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    advice: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    codes: Vec<String>,
+    ops: Option<Vec<Op>>,
+    apis: Option<Vec<Api>>,
+    vendor: Option<String>,
+    os: Option<String>,
+    /// The remedy is this API's `unrestricted` variant.
+    unrestricted_on: Option<Api>,
+    /// The remedy is this variable, so it did not help if it was already set.
+    unless_set: Option<String>,
+    #[serde(default)]
+    at_least: BTreeMap<String, String>,
+    #[serde(default)]
+    below: BTreeMap<String, String>,
+    text: String,
+    #[cfg_attr(not(test), allow(dead_code, reason = "they are for readers of the file"))]
+    sources: Vec<String>,
+}
+
+struct Case<'a> {
+    finding: &'a Finding,
+    report: &'a Report,
+    target: &'a Target,
+}
+
+/// The largest size that worked, if a larger one failed.
+fn failing_above(limit: &Limit) -> Option<Bytes> {
+    limit.stop.as_ref().filter(|stop| stop.kind.is_failure()).map(|_| limit.verified.unwrap_or_default())
+}
+
+impl Case<'_> {
+    fn fits(&self, row: &Row) -> bool {
+        let vendor = self.report.device_of(self.target).and_then(|device| device.vendor.as_ref());
+        let bounded = |bounds: &BTreeMap<String, String>, holds: fn(&Bytes, &Bytes) -> bool| {
+            bounds.iter().all(|(name, bound)| {
+                self.value(name).zip(bound.parse().ok()).is_some_and(|(value, bound)| holds(&value, &bound))
+            })
+        };
+        row.codes.contains(&self.finding.code)
+            && row.ops.as_ref().zip(self.finding.op).is_none_or(|(ops, op)| ops.contains(&op))
+            && row.apis.as_ref().is_none_or(|apis| apis.contains(&self.target.api))
+            && (row.vendor.is_none() || row.vendor.as_ref() == vendor)
+            && (row.os.is_none() || row.os == self.report.system.os)
+            && row.unrestricted_on.is_none_or(|api| !self.unrestricted_fails(api))
+            && row.unless_set.as_ref().is_none_or(|name| !self.report.environment.contains_key(name))
+            && bounded(&row.at_least, Bytes::ge)
+            && bounded(&row.below, Bytes::lt)
+    }
+
+    /// Whether Intel's two switches were tried on this device through `api`, and did not get a
+    /// usable buffer past the cap.
+    fn unrestricted_fails(&self, api: Api) -> bool {
+        let wanted = (self.target.device, api, Variant::Unrestricted);
+        let mut tried =
+            self.report.targets.iter().filter(|other| (other.device, other.api, other.variant) == wanted);
+        tried.any(|Target { claims, results, .. }| {
+            let cap = claims.advertised.get(&Op::Alloc).copied().unwrap_or_default();
+            let within_cap =
+                |op| results.limits.get(op).and_then(failing_above).is_some_and(|size| size <= cap);
+            results.not_measured.as_ref().is_some_and(|stop| stop.kind == StopKind::Unsupported)
+                || [Op::Alloc, Op::Kernel].iter().any(within_cap)
+        })
+    }
+
+    /// A measured size by its name in the rows. Zero is no size to advise.
+    fn value(&self, name: &str) -> Option<Bytes> {
+        let results = &self.target.results;
+        let size = match name {
+            "size" => self.finding.size?,
+            "chunk" => results.safe_chunks.get(&self.finding.op?)?.chunk,
+            "total" => results.limits.get(&Op::Total)?.verified?,
+            // A framework may run any command over the whole of a buffer, so the weakest one counts.
+            "buffer" => [Op::Alloc, Op::Copy, Op::Fill, Op::Upload, Op::Download, Op::Kernel]
+                .into_iter()
+                .filter_map(|op| {
+                    let limit = results.limits.get(&op)?;
+                    // A refused command does no harm, and a buffer can be bound in parts.
+                    let harmful = op == Op::Alloc || limit.stop.as_ref()?.kind.is_fault();
+                    failing_above(limit).filter(|_| harmful)
+                })
+                .fold(self.finding.size?, Bytes::min)
+                .round_down(Bytes::PAGE),
+            _ => return None,
+        };
+        (size > Bytes::ZERO).then_some(size)
+    }
+
+    /// `percent` of `size`, as a part of the device's memory, rounded down. Zero would turn
+    /// PyTorch's limits off.
+    fn share(&self, size: Bytes, percent: u64) -> Option<String> {
+        let hundredths = (size * percent).0.checked_div(self.target.claims.memory_total?.0)?;
+        (size < self.target.claims.memory_total? && hundredths > 0).then(|| format!("0.{hundredths:02}"))
+    }
+
+    fn field(&self, field: &str) -> Option<String> {
+        match field.split_once(':') {
+            None if field == "op" => Some(self.finding.op?.to_string()),
+            None => Some(self.value(field)?.to_string()),
+            Some((name, "bytes")) => Some(self.value(name)?.0.to_string()),
+            Some((name, "share")) => self.share(self.value(name)?, 100),
+            Some((name, "low-share")) => self.share(self.value(name)?, 80),
+            Some(_) => None,
+        }
+    }
+
+    /// `None` if the text needs a value that was not measured.
+    fn fill(&self, text: &str) -> Option<String> {
+        let mut pieces = text.split('{');
+        let start = pieces.next()?.to_owned();
+        pieces.try_fold(start, |line, piece| {
+            let (field, rest) = piece.split_once('}')?;
+            Some(line + &self.field(field)? + rest)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+    const NONE: [&str; 0] = [];
+
+    fn limit(verified: u64, stop: &str) -> Value {
+        json!({"verified": verified, "stop": {"kind": stop}})
+    }
+
+    fn target(api: &str, variant: &str, results: Value) -> Value {
+        let mut target = json!({
+            "id": format!("{api}:0+{variant}"), "api": api, "variant": variant, "memory": "device", "device": 0,
+            "memory_total": 16 * GIB, "advertised": {"alloc": 4 * GIB},
+        });
+        target.as_object_mut().unwrap().extend(results.as_object().unwrap().clone());
+        target
+    }
+
+    fn report(targets: &[Value]) -> Report {
+        let device = json!({"id": 0, "name": "GPU", "kind": "discrete", "vendor": "nvidia"});
+        serde_json::from_value(
+            json!({"schema": 1, "system": {"os": "linux"}, "devices": [device], "targets": targets}),
+        )
+        .unwrap()
+    }
+
+    fn measured(api: &str, results: Value) -> Report {
+        report(&[target(api, "default", results)])
+    }
+
+    /// A finding on the first target.
+    fn finding(report: &Report, code: &str, op: Op, size: u64) -> Finding {
+        let id = &report.targets[0].id;
+        let finding =
+            json!({"code": code, "severity": "error", "target": id, "op": op, "size": size, "message": ""});
+        serde_json::from_value(finding).unwrap()
+    }
+
+    fn advice(report: &Report, code: &str, op: Op, size: u64) -> Vec<String> {
+        for_finding(&finding(report, code, op, size), report)
+    }
+
+    fn frameworks(lines: Vec<String>) -> Vec<String> {
+        lines.iter().map(|line| line.split_once(':').unwrap().0.to_owned()).collect()
+    }
+
+    #[test]
+    fn every_row_has_a_source_and_only_names_values_that_exist() {
+        let chunks = json!({"copy": {"chunk": GIB, "over": 8 * GIB}});
+        let report =
+            measured("cuda", json!({"limits": {"total": limit(8 * GIB, "refused")}, "safe_chunks": chunks}));
+        let finding = finding(&report, "crash", Op::Copy, GIB);
+        let case = Case { finding: &finding, report: &report, target: &report.targets[0] };
+        for row in toml::from_str::<File>(SOURCE).unwrap().advice {
+            let text = &row.text;
+            assert!(
+                !row.sources.is_empty() && row.sources.iter().all(|url| url.starts_with("https://")),
+                "{text}"
+            );
+            assert!(
+                case.fill(text).is_some_and(|line| line.contains(": ") && !line.contains(['}', '\n'])),
+                "{text}"
+            );
+            assert!(!row.ops.iter().flatten().any(|op| *op == Op::Unknown), "{text}");
+            assert!(
+                !row.apis.iter().flatten().chain(&row.unrestricted_on).any(|api| *api == Api::Unknown),
+                "{text}"
+            );
+            for (name, bound) in row.at_least.iter().chain(&row.below) {
+                assert!(case.value(name).is_some() && bound.parse::<Bytes>().is_ok(), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_buffer_size_is_no_larger_than_the_weakest_command() {
+        let limits = json!({
+            "alloc": limit(3 * GIB, "refused"), "copy": limit(2 * GIB - 1, "crashed"),
+            "fill": limit(GIB, "budget"), "kernel": limit(GIB, "refused"),
+        });
+        let report = measured("vulkan", json!({"limits": limits}));
+        assert_eq!(
+            advice(&report, "less-than-advertised", Op::Alloc, 3 * GIB)[0],
+            "llama.cpp (Vulkan): set GGML_VK_FORCE_MAX_ALLOCATION_SIZE=2147479552 \
+             GGML_VK_FORCE_MAX_BUFFER_SIZE=2147479552"
+        );
+        let broken = measured("vulkan", json!({"limits": {"copy": limit(0, "corrupt")}}));
+        assert_eq!(advice(&broken, "less-than-advertised", Op::Alloc, 3 * GIB), NONE);
+    }
+
+    #[test]
+    fn chunks_are_advised_only_once_they_were_verified() {
+        let unproven = measured("opencl", json!({}));
+        assert_eq!(advice(&unproven, "silent-corruption", Op::Copy, 4 * GIB - 4096), NONE);
+        let proven =
+            measured("opencl", json!({"safe_chunks": {"copy": {"chunk": 2 * GIB, "over": 8 * GIB}}}));
+        assert_eq!(
+            advice(&proven, "silent-corruption", Op::Copy, 4 * GIB - 4096),
+            ["OpenCL: split each copy into clEnqueue calls with a size of at most 2147483648"]
+        );
+        assert_eq!(advice(&proven, "hang", Op::Fill, GIB), NONE);
+    }
+
+    #[test]
+    fn a_frameworks_own_chunks_are_advised_only_where_that_size_works() {
+        for (chunk, expected) in [(2 * GIB, &["PyTorch (MPS)", "Metal"][..]), (GIB, &["Metal"])] {
+            let report =
+                measured("metal", json!({"safe_chunks": {"copy": {"chunk": chunk, "over": 8 * GIB}}}));
+            assert_eq!(frameworks(advice(&report, "silent-corruption", Op::Copy, chunk)), expected);
+        }
+        let mac = measured("metal", json!({}));
+        assert_eq!(frameworks(advice(&mac, "silent-corruption", Op::Fill, 4 * GIB)), ["PyTorch (MPS)"]);
+        assert_eq!(advice(&mac, "silent-corruption", Op::Fill, 4 * GIB - 4), NONE);
+    }
+
+    #[test]
+    fn intels_switches_are_not_advised_through_an_api_where_they_failed() {
+        let works =
+            json!({"limits": {"alloc": limit(8 * GIB, "refused"), "kernel": limit(8 * GIB, "alloc")}});
+        let with_level_zero = |results: &Value| {
+            let targets = [("opencl", &works), ("level-zero", results)];
+            let report = report(&targets.map(|(api, results)| target(api, "unrestricted", results.clone())));
+            frameworks(advice(&report, "intel-unrestricted", Op::Alloc, 8 * GIB))
+        };
+        assert_eq!(with_level_zero(&works), ["OpenCL", "SYCL", "llama.cpp (SYCL)", "PyTorch (XPU)"]);
+        assert_eq!(with_level_zero(&json!({"limits": {"kernel": limit(4 * GIB, "corrupt")}})), ["OpenCL"]);
+        assert_eq!(with_level_zero(&json!({"not_measured": {"kind": "unsupported"}})), ["OpenCL"]);
+    }
+
+    #[test]
+    fn watermarks_round_down_and_are_never_zero() {
+        let holding = |total| {
+            let report = measured("metal", json!({"limits": {"total": limit(total, "refused")}}));
+            advice(&report, "total-below-advertised", Op::Total, total)
+        };
+        assert_eq!(
+            holding(11 * GIB),
+            ["PyTorch (MPS): set PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.68 PYTORCH_MPS_LOW_WATERMARK_RATIO=0.55"]
+        );
+        assert_eq!(holding(GIB / 8), NONE);
+        assert_eq!(holding(16 * GIB), NONE);
+    }
+
+    #[test]
+    fn rows_keep_to_their_os_vendor_and_size() {
+        let mut cuda = measured("cuda", json!({}));
+        assert_eq!(advice(&cuda, "spill", Op::Copy, GIB), NONE);
+        cuda.system.os = Some("windows".to_owned());
+        assert_eq!(frameworks(advice(&cuda, "spill", Op::Copy, GIB)), ["CUDA"]);
+        cuda.devices[0].vendor = Some("amd".to_owned());
+        assert_eq!(advice(&cuda, "spill", Op::Copy, GIB), NONE);
+
+        let vulkan = measured("vulkan", json!({}));
+        assert_eq!(advice(&vulkan, "spill", Op::Copy, GIB), NONE);
+        assert_eq!(
+            advice(&vulkan, "spill", Op::Copy, GIB / 4),
+            ["llama.cpp (Vulkan): set GGML_VK_SUBALLOCATION_BLOCK_SIZE=268435456"]
+        );
+    }
+
+    #[test]
+    fn a_variable_that_was_already_set_is_no_remedy() {
+        let mut report = measured("hip", json!({}));
+        assert_eq!(frameworks(advice(&report, "hang", Op::Upload, GIB)), ["ROCm"]);
+        report.environment.insert("HSA_ENABLE_SDMA".to_owned(), "0".to_owned());
+        assert_eq!(advice(&report, "hang", Op::Upload, GIB), NONE);
+    }
+
+    #[test]
+    fn a_finding_about_no_target_gets_no_advice() {
+        let report = measured("cuda", json!({}));
+        let mut finding = finding(&report, "low-pinned", Op::Pinned, GIB);
+        assert_eq!(for_finding(&finding, &report).len(), 2);
+        finding.target = None;
+        assert_eq!(for_finding(&finding, &report), NONE);
+    }
+}
