@@ -76,6 +76,11 @@ pub struct Claims {
 }
 
 impl Claims {
+    /// The largest power of two that a kernel may bind.
+    pub fn binding(&self) -> Bytes {
+        self.advertised.get(&Op::Kernel).map_or(Bytes::MAX, |limit| limit.power_of_two_below().max(Bytes::kib(64)))
+    }
+
     /// The variants worth measuring on Intel's GPU driver: all three where it caps one buffer
     /// below 4 GiB and has more memory than that to give.
     pub fn intel_variants(&self) -> Vec<Variant> {

@@ -3,13 +3,24 @@
 mod adapter;
 mod backend;
 mod bytes;
+mod cli;
+mod judge;
 mod machine;
+mod measure;
+mod render;
 mod report;
 mod terms;
+mod trial;
 mod version;
 mod version_gates;
+mod worker;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == worker::ARGUMENT) {
+        worker::serve();
+    }
+    cli::main()
+}
 
 /// Settings for a property test that gives the same cases on every run.
 #[cfg(test)]

@@ -3,6 +3,8 @@
 
 mod buffer;
 mod command;
+#[cfg(test)]
+mod conformance;
 mod cuda;
 mod host;
 mod level_zero;

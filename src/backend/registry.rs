@@ -27,6 +27,7 @@ pub const BACKENDS: &[Backend] = &[
     level_zero::BACKEND,
     vulkan::BACKEND,
     opencl::BACKEND,
+    #[cfg(not(target_os = "macos"))]
     wgpu::VULKAN,
     #[cfg(target_os = "macos")]
     wgpu::METAL,

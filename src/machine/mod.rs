@@ -6,7 +6,7 @@ pub mod environment;
 pub mod os;
 pub mod threads;
 
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 use crate::bytes::Bytes;
 
@@ -31,4 +31,12 @@ impl Ram {
             available: ram.available.min(group.available),
         })
     }
+}
+
+/// This process's resident size.
+pub fn resident() -> Option<Bytes> {
+    let (pid, mut system) = (sysinfo::get_current_pid().ok()?, System::new().ok()?);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    system.process(pid).map(|process| Bytes(process.memory()))
 }

@@ -36,6 +36,22 @@ pub struct BenchRow {
     pub repetitions: usize,
 }
 
+impl BenchRow {
+    /// Whether this is the one command of the copy engine that the other rows are compared with.
+    pub fn is_monolithic(&self) -> bool {
+        self.chunk.is_none() && self.strategy == Strategy::Engine
+    }
+
+    pub fn label(&self) -> String {
+        match (self.strategy, self.chunk) {
+            (Strategy::Kernel, None) => "copy kernel".to_owned(),
+            (Strategy::Kernel, Some(chunk)) => format!("copy kernel in {chunk} chunks"),
+            (_, None) => "monolithic".to_owned(),
+            (_, Some(chunk)) => format!("{chunk} chunks"),
+        }
+    }
+}
+
 /// How best to copy in one direction.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Recommendation {

@@ -103,6 +103,13 @@ pub struct RateSample {
     pub bytes_per_second: u64,
 }
 
+impl RateSample {
+    pub fn new(size: Bytes, time: std::time::Duration) -> Self {
+        let rate = u128::from(size.0) * 1_000_000_000 / time.as_nanos().max(1);
+        Self { size, bytes_per_second: u64::try_from(rate).unwrap_or(u64::MAX) }
+    }
+}
+
 /// A trial in which the driver misbehaved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {

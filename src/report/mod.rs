@@ -3,7 +3,10 @@
 mod bench;
 mod blas;
 mod finding;
+mod interference;
 mod limit;
+mod overhead;
+mod peers;
 pub mod load;
 pub mod save;
 mod verdict;
@@ -17,6 +20,9 @@ pub use self::bench::{BenchRow, Recommendation};
 pub use self::blas::BlasSample;
 pub use self::finding::{Finding, Severity};
 pub use self::limit::{Fault, Limit, RateSample, SafeChunk, Stop, StopKind, VersionGate};
+pub use self::interference::{Interference, InterferenceRow};
+pub use self::overhead::{Blas, Gauge, Overhead};
+pub use self::peers::{Link, Peers};
 pub use self::verdict::*;
 use crate::adapter::{Absence, Claims, Identity};
 use crate::bytes::Bytes;
@@ -159,8 +165,22 @@ pub struct Results {
     pub kernel_rate: Option<RateSample>,
     pub bench: Vec<BenchRow>,
     pub recommendations: Vec<Recommendation>,
+    pub interference: Option<Interference>,
+    pub overhead: Option<Overhead>,
+    pub peers: Option<Peers>,
     /// Every trial in which the driver misbehaved, whether or not it set a limit.
     pub faults: Vec<Fault>,
     /// Assumptions and adjustments that bear on the figures.
     pub notes: Vec<String>,
+}
+
+impl Results {
+    /// Whether anything was learnt. A fault is an answer, and so is "unsupported".
+    pub fn has_an_answer(&self) -> bool {
+        let mut stops = self.limits.values().filter_map(|limit| limit.stop.as_ref()).chain(&self.not_measured);
+        !self.faults.is_empty()
+            || stops.any(|stop| stop.kind == StopKind::Unsupported)
+            || self.limits.values().any(|limit| limit.verified.is_some())
+            || self.bench.iter().any(|row| row.outcome != Outcome::Skipped)
+    }
 }

@@ -1,5 +1,46 @@
 //! The verdict of a CI gate.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::terms::named_enum;
+
+named_enum! {
+    /// How a requirement, or a whole gate, came out.
+    Verdict {
+        Pass = "pass",
+        /// The requirement is about another system.
+        NotApplicable = "not_applicable",
+        /// The machine works, but is not what was asked for.
+        TooSmall = "too_small",
+        Faulty = "faulty",
+        /// Memory or the device was in use, so it could not be measured.
+        Busy = "busy",
+        /// It could not be measured for another reason.
+        Unmeasured = "unmeasured",
+        NoDevice = "no_device",
+    }
+}
+
 /// The verdict of `check`.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub struct Check {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    pub verdict: Verdict,
+    /// The verdict in one sentence.
+    pub summary: String,
+    pub lines: Vec<CheckLine>,
+}
+
+/// One requirement, judged on one target or on the machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckLine {
+    /// Such as `alloc>=8G`.
+    pub requirement: String,
+    /// The `id` of the target; `null` for a requirement on the machine.
+    pub target: Option<String>,
+    pub verdict: Verdict,
+    pub required: String,
+    pub measured: Option<String>,
+    pub shortfall: Option<String>,
+    pub detail: Option<String>,
+}

@@ -1,0 +1,49 @@
+//! How a command ends.
+
+use std::io::Write;
+
+use crate::render::text::printable;
+
+/// An exit code. The named ones are part of the public contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const DONE: Self = Self(0);
+    /// A gate is not met, or `diff` found a regression.
+    pub const NOT_MET: Self = Self(1);
+    pub const USAGE: Self = Self(2);
+    pub const NO_DEVICE: Self = Self(3);
+    pub const INCONCLUSIVE: Self = Self(4);
+    pub const INTERRUPTED: Self = Self(130);
+}
+
+/// A command that could not do its job.
+#[derive(Debug)]
+pub struct Stopped {
+    pub exit: Exit,
+    pub message: String,
+}
+
+pub type Ended = Result<Exit, Stopped>;
+
+impl Stopped {
+    pub fn new(exit: Exit, message: impl Into<String>) -> Self {
+        Self { exit, message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Exit::USAGE, message)
+    }
+
+    pub fn tell(self) -> Exit {
+        tell(&format!("error: {}", self.message));
+        self.exit
+    }
+}
+
+/// Prints to stderr, which may be closed.
+pub fn tell(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(std::io::stderr(), "gpumem: {}", lines.join("\n"));
+}

@@ -1,0 +1,72 @@
+//! The command line: one file for each command, and the flags that they share.
+
+mod bench;
+mod check;
+mod completions;
+mod diff;
+mod exit;
+mod flags;
+mod list;
+mod output;
+mod probe;
+mod progress;
+mod report;
+mod run;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::exit::{Exit, Stopped};
+
+const EXAMPLES: &str = "\
+Examples:
+  gpumem list                            Devices, drivers and advertised limits
+  gpumem probe                           The largest sizes that verifiably work
+  gpumem bench --size 8G                 One large copy against chunked copies
+  gpumem check --require 'alloc>=8G'     Exit 0 only if every GPU can do that
+
+Sizes are binary however they are typed: 8G, 8GB, 8GiB and 8192M are the same.
+
+Exit codes:
+  0 done (a fault that probe or bench finds is a result)    3 no device matches
+  1 a gate is not met, or diff found a regression           4 inconclusive
+  2 bad usage or a bad input file                         130 interrupted";
+
+/// Tells you what your GPU's memory really does.
+#[derive(Parser)]
+#[command(name = "gpumem", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    List(list::List),
+    Probe(probe::Probe),
+    Bench(bench::Bench),
+    Check(check::Check),
+    Report(report::Report),
+    Diff(diff::Diff),
+    Completions(completions::Completions),
+}
+
+pub fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|info| {
+        let place = info.location().map(ToString::to_string).unwrap_or_default();
+        exit::tell(&format!("internal error at {place}: {}; please report it", info.payload_as_str().unwrap_or("unknown")));
+        std::process::exit(Exit::INCONCLUSIVE.0.into());
+    }));
+    let ended = match Cli::parse().command {
+        Command::List(command) => command.run(),
+        Command::Probe(command) => command.run(),
+        Command::Bench(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Completions(command) => command.run(),
+    };
+    ExitCode::from(ended.unwrap_or_else(Stopped::tell).0)
+}

@@ -1,0 +1,66 @@
+//! What every measuring command does around the measurement itself.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::exit::{Ended, Exit, Stopped};
+use super::flags::Measuring;
+use super::output::{self, OutputFlags};
+use super::progress::Progress;
+use crate::judge;
+use crate::measure::{self, Context, NoDevice, Selection, Work};
+use crate::report::Report;
+
+pub struct Measured {
+    /// With its findings. It has no targets if no device matched.
+    pub report: Report,
+    /// Why no device matched, with the valid choices.
+    pub no_device: Option<String>,
+    /// Whether the trace, if one was asked for, was written.
+    pub traced: Result<(), Stopped>,
+}
+
+/// Measures with progress, Ctrl-C and `--trace` taken care of.
+pub fn measure(command: &str, flags: &Measuring, selection: &Selection, work: &Work) -> Result<Measured, Stopped> {
+    let trace = flags.trials.trace.as_deref().map(output::destination).transpose()?;
+    let (interrupted, over) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+    for signal in [SIGINT, SIGTERM] {
+        // Without these handlers the signal still ends the run, only with no report.
+        let _ = signal_hook::flag::register(signal, Arc::clone(&interrupted));
+        let _ = signal_hook::flag::register_conditional_default(signal, Arc::clone(&over));
+    }
+    let progress = Progress::new(flags.devices.verbose);
+    let context = Context { settings: flags.settings(), observer: &progress, interrupted: &interrupted };
+    let (mut report, no_device) = match measure::survey(&context, command, selection, work) {
+        Ok(report) => (report, None),
+        Err(NoDevice { message, report }) => (*report, Some(message)),
+    };
+    over.store(!report.partial, std::sync::atomic::Ordering::Relaxed);
+    judge::conclude(&mut report);
+    let traced = trace.map_or(Ok(()), |file| file.write(progress.trace.to_json().as_bytes()));
+    let traced = traced.map_err(|error| Stopped::new(Exit::INCONCLUSIVE, format!("cannot write the trace: {error}")));
+    Ok(Measured { report, no_device, traced })
+}
+
+/// Runs a command whose result is the report itself.
+pub fn report(command: &str, flags: &Measuring, output: OutputFlags, work: &Work) -> Ended {
+    let output = output.prepare()?;
+    let Measured { report, no_device, traced } = measure(command, flags, &flags.selection(), work)?;
+    // For `list`, why an API is missing is the answer, and it is shown before the error.
+    if no_device.is_none() || command == "list" && flags.devices.device.is_empty() {
+        output.emit(&report)?;
+    }
+    if let Some(message) = no_device {
+        return Err(Stopped::new(Exit::NO_DEVICE, message));
+    }
+    traced?;
+    if report.partial {
+        Ok(Exit::INTERRUPTED)
+    } else if command == "list" || report.targets.iter().any(|target| target.results.has_an_answer()) {
+        Ok(Exit::DONE)
+    } else {
+        Err(Stopped::new(Exit::INCONCLUSIVE, "nothing could be measured; the report says why"))
+    }
+}

@@ -1,0 +1,47 @@
+//! What Intel's two switches for buffers past 4 GiB do on a device.
+
+use super::{finding, verified};
+use crate::report::{Fault, Finding, Report, Severity, Target};
+use crate::terms::{Api, Op, Outcome, Variant};
+
+/// The allocation switch and the build option.
+fn switches(api: Api) -> (&'static str, &'static str) {
+    match api {
+        Api::LevelZero => (
+            "ze_relaxed_allocation_limits_exp_desc_t with ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE",
+            "-ze-opt-greater-than-4GB-buffer-required",
+        ),
+        _ => ("CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL (1 << 23)", "-cl-intel-greater-than-4GB-buffer-required"),
+    }
+}
+
+/// Whether this is the garbage that the flag gives past the cap when the option is missing.
+pub fn explains(target: &Target, fault: &Fault) -> bool {
+    (target.variant, fault.op, fault.outcome) == (Variant::FlagOnly, Op::Kernel, Outcome::Corrupt)
+        && target.claims.advertised.get(&Op::Alloc).is_some_and(|cap| fault.size > *cap)
+}
+
+pub fn on(target: &Target, report: &Report) -> Option<Finding> {
+    let (flag, option) = switches(target.api);
+    if let Some(fault) = target.results.faults.iter().find(|fault| explains(target, fault)) {
+        let message = format!(
+            "With the allocation flag alone, a buffer of {} is granted, but kernels give wrong data in it with no error. \
+             Always build them with {option} as well.",
+            fault.size
+        );
+        let found = finding("intel-flag-only", Severity::Error, target, Some(Op::Kernel), verified(target, Op::Kernel), message);
+        return Some(Finding { evidence: Some(fault.detail.clone()), ..found });
+    }
+    let cap = *target.claims.advertised.get(&Op::Alloc).filter(|_| target.variant == Variant::Unrestricted)?;
+    let reached = verified(target, Op::Kernel).filter(|reached| *reached > cap)?;
+    let mut message = format!(
+        "Buffers and kernels work past the cap of {cap}, verified to {reached}, with both switches: \
+         allocate with {flag} and build with {option}."
+    );
+    let plain = report.targets.iter().find(|other| (other.device, other.api, other.variant) == (target.device, target.api, Variant::Default));
+    if let Some((with, without)) = target.results.kernel_rate.zip(plain.and_then(|plain| plain.results.kernel_rate)) && with.size == without.size {
+        let ratio = with.bytes_per_second as f64 / without.bytes_per_second.max(1) as f64;
+        message += &format!(" With the option, a kernel on {} runs at {ratio:.2} times its speed without.", with.size);
+    }
+    Some(finding("intel-unrestricted", Severity::Info, target, None, Some(reached), message))
+}

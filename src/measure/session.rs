@@ -1,0 +1,348 @@
+//! Runs the trials of one target: keeps a worker alive, retries what was not the driver's fault,
+//! and leaves a device alone that keeps needing resets.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use super::budget::{Backing, Bound, Budget};
+use super::guard::Guard;
+use super::inventory::Inventory;
+use super::select::Selected;
+use super::{Context, TrialEvent};
+use crate::adapter::Adapter;
+use crate::backend::{Failure, Place};
+use crate::bytes::Bytes;
+use crate::report::{Fault, Results, Stop, StopKind, VersionGate};
+use crate::terms::{Checker, Kind, Op, Outcome, Proof, Reach};
+use crate::trial::{Action, Finished, Need, Phase, Timing, Trial};
+use crate::worker::{Death, Holding, Lost, Reply, Request, Worker};
+
+/// Windows crashes after a few resets in a row.
+const RESETS_ALLOWED: u32 = 2;
+
+/// Why a trial did not pass.
+#[derive(Clone, Debug)]
+pub struct Halt {
+    pub stop: Stop,
+    /// Whether it failed in getting usable buffers, before the operation under test.
+    pub in_setup: bool,
+}
+
+impl Halt {
+    pub fn new(kind: StopKind, detail: impl Into<String>) -> Self {
+        Self { stop: Stop::new(kind, None, detail), in_setup: false }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        Outcome::from_name(self.stop.kind.name()).unwrap_or(Outcome::Skipped)
+    }
+}
+
+/// How one try at a request went wrong.
+pub enum Mishap {
+    Failed(Failure, Phase),
+    /// Something outside the driver got in the way; another try may work.
+    Disturbed(String),
+    /// The request was not sent.
+    Held(Halt),
+}
+
+impl From<Lost> for Mishap {
+    fn from(lost: Lost) -> Self {
+        match lost.death {
+            Death::Disturbed => Self::Disturbed(lost.detail),
+            Death::Interrupted => Self::Held(Halt::new(StopKind::Skipped, lost.detail)),
+            death => Self::Failed(Failure::new(death.outcome(), lost.detail), lost.phase),
+        }
+    }
+}
+
+pub fn unexpected(reply: &Reply) -> Mishap {
+    Mishap::Disturbed(format!("unexpected reply {reply:?}"))
+}
+
+pub struct Session<'a> {
+    pub context: &'a Context<'a>,
+    pub target: Selected<'a>,
+    pub id: String,
+    pub gates: &'a [VersionGate],
+    pub results: Results,
+    pub guard: Guard,
+    worker: Option<Worker>,
+    /// Shared by all targets of the device.
+    resets: &'a Cell<u32>,
+    check_by_kernel: bool,
+}
+
+impl<'a> Session<'a> {
+    /// Opens the target. If that fails, `results.not_measured` says why, and every trial is skipped.
+    pub fn open(
+        context: &'a Context<'a>,
+        inventory: &Inventory,
+        target: Selected<'a>,
+        gates: &'a [VersionGate],
+        resets: &'a Cell<u32>,
+    ) -> Self {
+        let (adapter, settings) = (&target.found.adapter, context.settings);
+        let reach = settings.reach.unwrap_or(if adapter.kind == Kind::Cpu { Reach::Any } else { Reach::Legal });
+        let mut session = Self {
+            context,
+            target,
+            id: target.id(),
+            gates,
+            results: Results { reach: Some(reach), ..Results::default() },
+            guard: Guard::new(context, adapter, target.choice.memory),
+            worker: None,
+            resets,
+            check_by_kernel: adapter.abilities.no_kernels.is_none()
+                && (settings.checker == Checker::Kernel || settings.checker == Checker::Auto && !adapter.abilities.slow_kernels),
+        };
+        if let Err(halt) = session.start(inventory) {
+            session.results.not_measured = Some(halt.stop);
+        }
+        session
+    }
+
+    fn start(&mut self, inventory: &Inventory) -> Result<(), Halt> {
+        let (found, choice) = (self.target.found, self.target.choice);
+        if choice.variant != crate::terms::Variant::Default && !found.backend.has_variants {
+            return Err(Halt::new(StopKind::Unsupported, format!("{} has no way to pass Intel's switches", found.backend.api)));
+        }
+        if !found.adapter.abilities.memories.contains(&choice.memory) {
+            return Err(Halt::new(StopKind::Unsupported, format!("this device has no {} memory through {}", choice.memory, found.backend.api)));
+        }
+        self.guard.reserve_ram(self.context, Bytes::ZERO)?;
+        let holding = self.persist(Op::Alloc, Bytes::ZERO, |session| session.keep(&[]))?;
+        let borrow = || inventory.free_elsewhere(self.context, found);
+        self.results.notes.extend(self.guard.settle(&found.adapter, &holding, borrow));
+        Ok(())
+    }
+
+    pub fn adapter(&self) -> &'a Adapter {
+        &self.target.found.adapter
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.guard.budget
+    }
+
+    /// Whether first touch of the device's buffers is so slow that they are best reused.
+    pub fn is_plain_ram(&self) -> bool {
+        self.budget().backing == Backing::Ram
+    }
+
+    /// Where the reach and the version gates end for `op`.
+    pub fn bound(&self, op: Op) -> Option<Bound> {
+        let (adapter, reach) = (self.adapter(), self.results.reach);
+        let invalid = adapter.abilities.invalid_above.get(&op).filter(|_| reach != Some(Reach::Any)).map(|size| {
+            Bound::new(*size, StopKind::Advertised, format!("the API calls more than {size} invalid; --reach any tries it"))
+        });
+        let advertised = adapter.claims.advertised.get(&op).filter(|_| reach == Some(Reach::Advertised));
+        let advertised = advertised.map(|size| Bound::new(*size, StopKind::Advertised, "--reach advertised"));
+        let aborting = |gate: &&VersionGate| {
+            gate.ops.contains(&op) && gate.outcome == Some(Outcome::Crashed) && !self.context.settings.ignore_version_gates
+        };
+        let gates = self.gates.iter().filter(aborting).filter_map(|gate| {
+            let detail = format!("{}: {}; --ignore-version-gates tries it", gate.id, gate.summary.trim_end_matches('.'));
+            Some(Bound { size: gate.from? - Bytes(1), stop: Stop::new(StopKind::VersionGate, gate.from, detail) })
+        });
+        advertised.into_iter().chain(invalid).chain(gates).reduce(Bound::min)
+    }
+
+    /// Sends a request, to a fresh worker if there is none. `size` scales the time-out.
+    pub fn call(&mut self, request: &Request, size: Bytes) -> Result<Reply, Mishap> {
+        let (context, found) = (self.context, self.target.found);
+        let overhear = |line: &str| context.observer.driver_output(&self.id, line);
+        let mut worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => {
+                let (backend, adapter) = (found.backend.name.to_owned(), Box::new(found.adapter.clone()));
+                let open = Request::Open { backend, choice: self.target.choice, adapter };
+                let mut worker = Worker::spawn()?;
+                match worker.call(&open, context.patience(Bytes::ZERO), &overhear)? {
+                    Reply::Opened(opened) => opened.map_err(|failure| Mishap::Failed(failure, Phase::Open))?,
+                    other => return Err(unexpected(&other)),
+                }
+                worker
+            }
+        };
+        let reply = worker.call(request, context.patience(size), &overhear)?;
+        self.worker = Some(worker);
+        Ok(reply)
+    }
+
+    /// Ends the worker, and with it everything that it holds.
+    pub fn dismiss_worker(&mut self) {
+        self.worker = None;
+    }
+
+    pub fn keep(&mut self, needs: &[Need]) -> Result<Holding, Mishap> {
+        match self.call(&Request::Keep(needs.to_vec()), self.guard.held)? {
+            Reply::Holding(holding) => Ok(holding),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// Frees what `needs` has no use for, and makes sure that the rest of it fits now.
+    pub fn make_room(&mut self, needs: &[Need]) -> Result<(), Mishap> {
+        let host = self.budget().shares(needs).1;
+        if self.guard.must_wait_for(host) {
+            self.keep(&[])?;
+        }
+        let holding = self.keep(needs)?;
+        self.guard.reserve_ram(self.context, host).map_err(Mishap::Held)?;
+        self.guard.admit(needs, &holding).map_err(Mishap::Held)
+    }
+
+    fn finish(&mut self, request: &Request, size: Bytes) -> Result<Timing, Mishap> {
+        let Finished { result, phase, doubt } = match self.call(request, size)? {
+            Reply::Finished(finished) => finished,
+            other => return Err(unexpected(&other)),
+        };
+        if let Some(doubt) = doubt {
+            self.stop_checking_by_kernel(&doubt.detail);
+            if doubt.corrupt {
+                self.record(Op::Kernel, size, &Failure::new(Outcome::Corrupt, doubt.detail), false);
+            }
+        }
+        result.map_err(|failure| Mishap::Failed(failure, phase))
+    }
+
+    fn stop_checking_by_kernel(&mut self, why: &str) {
+        self.check_by_kernel = false;
+        self.results.notes.push(format!("The host checked the data in place of a kernel: {why}"));
+    }
+
+    /// Runs a trial of `op`. `what` names it to the user.
+    pub fn run(&mut self, op: Op, what: &str, trial: Trial) -> Result<Timing, Halt> {
+        let needs = trial.needs();
+        self.observed(what, trial.size, trial.chunk, trial.proof, |session| {
+            let trial = session.guard.fit_to_watchdog(op, trial)?;
+            let timing = session.persist(op, if op == Op::Total { trial.size } else { trial.longest() }, |session| {
+                session.make_room(&needs)?;
+                let trial = Trial { check_by_kernel: session.check_by_kernel, ..trial };
+                session.finish(&Request::Trial(trial), trial.size)
+            })?;
+            session.guard.note_pace(op, &trial, timing);
+            Ok(timing)
+        })
+    }
+
+    /// Tells the observer of `work` as one trial.
+    pub fn observed<T>(
+        &mut self,
+        what: &str,
+        size: Bytes,
+        chunk: Option<Bytes>,
+        proof: Proof,
+        work: impl FnOnce(&mut Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        self.may_go_on()?;
+        let (observer, started) = (self.context.observer, Instant::now());
+        observer.trial_begins(&self.id, what, size);
+        let result = work(self);
+        let halt = result.as_ref().err();
+        let (outcome, detail) = (halt.map_or(Outcome::Ok, Halt::outcome).name(), halt.map(|halt| halt.stop.detail.as_str()));
+        observer.trial_ends(&TrialEvent { target: &self.id, what, size, chunk, proof, outcome, detail, started });
+        result
+    }
+
+    pub fn may_go_on(&mut self) -> Result<(), Halt> {
+        if self.resets.get() >= RESETS_ALLOWED {
+            let why = "the GPU hung or was lost twice, so it was left alone";
+            self.results.not_measured.get_or_insert(Stop::new(StopKind::Skipped, None, why));
+        }
+        match &self.results.not_measured {
+            _ if self.context.is_interrupted() => Err(Halt::new(StopKind::Skipped, "interrupted")),
+            Some(stop) if stop.kind == StopKind::Unsupported => Err(Halt::new(stop.kind, &stop.detail)),
+            Some(stop) => Err(Halt::new(StopKind::Skipped, &stop.detail)),
+            None => Ok(()),
+        }
+    }
+
+    /// Tries until the result is the driver's own: a crash must repeat, and a disturbance gets one
+    /// more try. Faults are recorded against `op`.
+    pub fn persist<T>(&mut self, op: Op, size: Bytes, mut attempt: impl FnMut(&mut Self) -> Result<T, Mishap>) -> Result<T, Halt> {
+        let (mut disturbed, mut first_crash) = (false, None);
+        loop {
+            self.may_go_on()?;
+            let result = attempt(self);
+            let crashed = matches!(&result, Err(Mishap::Failed(failure, _)) if failure.outcome == Outcome::Crashed);
+            if !matches!(result, Err(Mishap::Disturbed(_))) && !crashed && let Some(crash) = first_crash.take() {
+                self.record(op, size, &crash, true);
+            }
+            let (failure, phase) = match result {
+                Ok(value) => return Ok(value),
+                Err(Mishap::Held(halt)) => return Err(halt),
+                Err(Mishap::Disturbed(why)) if disturbed => {
+                    return Err(Halt::new(StopKind::Skipped, format!("inconclusive after two tries: {why}")));
+                }
+                Err(Mishap::Disturbed(why)) => {
+                    self.context.observer.notice(&format!("{}: {why}; trying again", self.id));
+                    disturbed = true;
+                    continue;
+                }
+                Err(Mishap::Failed(failure, _)) if crashed && first_crash.is_none() => {
+                    first_crash = Some(failure);
+                    continue;
+                }
+                Err(Mishap::Failed(failure, phase)) => (failure, phase),
+            };
+            first_crash = None;
+            let checking = phase == Phase::Checker || phase == Phase::Build && op != Op::Kernel;
+            let blamed = match phase {
+                Phase::Checker | Phase::Build => Op::Kernel,
+                Phase::Open | Phase::Setup if !matches!(op, Op::Pinned | Op::Total | Op::NdArray) => Op::Alloc,
+                _ => op,
+            };
+            self.record(blamed, size, &failure, false);
+            self.recover(&failure, phase);
+            if checking && self.check_by_kernel && failure.outcome.is_fault() {
+                self.stop_checking_by_kernel(&format!("{}: {}", failure.outcome, failure.detail));
+            } else if phase == Phase::Open && size > Bytes::ZERO {
+                self.may_go_on()?;
+            } else {
+                return Err(Halt { stop: Stop::new(failure.outcome.into(), None, failure.detail), in_setup: phase == Phase::Setup });
+            }
+        }
+    }
+
+    /// Leaves a sound worker or none, and gives the target up if even a fresh one is not sound.
+    fn recover(&mut self, failure: &Failure, phase: Phase) {
+        if failure.outcome.is_reset() && self.adapter().kind != Kind::Cpu {
+            self.resets.set(self.resets.get() + 1);
+        }
+        if failure.outcome.is_fault() {
+            self.dismiss_worker();
+        }
+        let give_up = if phase == Phase::Open {
+            Some(format!("the device could not be opened again: {}", failure.detail))
+        } else if failure.outcome.is_reset() && self.may_go_on().is_ok() && !self.passes_small_trial() {
+            Some(format!("a small trial failed after the outcome {}", failure.outcome))
+        } else {
+            // Some errors poison the context.
+            if failure.outcome == Outcome::Refused && !self.passes_small_trial() {
+                self.dismiss_worker();
+            }
+            None
+        };
+        if let Some(why) = give_up {
+            self.results.not_measured.get_or_insert(Stop::new(StopKind::Skipped, None, why));
+        }
+    }
+
+    fn passes_small_trial(&mut self) -> bool {
+        let small = Trial::new(Action::Hold, Place::Device, Bytes::PAGE, Proof::Full);
+        self.finish(&Request::Aside(small), Bytes::PAGE).is_ok()
+    }
+
+    /// Keeps the smallest size of each kind of fault.
+    fn record(&mut self, op: Op, size: Bytes, failure: &Failure, transient: bool) {
+        let (outcome, faults) = (failure.outcome, &mut self.results.faults);
+        let same = |fault: &Fault| (fault.op, fault.outcome, fault.transient) == (op, outcome, transient);
+        if outcome.is_fault() && !faults.iter().any(|fault| same(fault) && fault.size < size) {
+            faults.retain(|fault| !same(fault));
+            faults.push(Fault { op, size, outcome, detail: failure.detail.clone(), transient });
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One whole run: find the devices, measure the selected targets, and assemble the report.
+
+use std::cell::Cell;
+use std::time::{Instant, SystemTime};
+
+use super::inventory::Inventory;
+use super::lock::Lock;
+use super::select::{Selected, Selection};
+use super::session::Session;
+use super::{Context, Work, bench, in_parallel, probe};
+use crate::adapter::Identity;
+use crate::backend::Place;
+use crate::machine::{self, Ram};
+use crate::report::{Limit, Report, Results, Run, SCHEMA, Stop, StopKind, System, Target};
+use crate::terms::{Api, Kind};
+use crate::version_gates;
+
+/// Nothing matched the selection.
+pub struct NoDevice {
+    /// Why, with the choices that would have matched, on several lines.
+    pub message: String,
+    /// The machine and its unavailable APIs, with no targets.
+    pub report: Box<Report>,
+}
+
+/// The report has no findings yet: those are for `judge` to draw.
+pub fn survey(context: &Context<'_>, command: &str, selection: &Selection, work: &Work) -> Result<Report, NoDevice> {
+    let start = Instant::now();
+    let mut report = Report {
+        schema: SCHEMA,
+        run: Run {
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            command: Some(command.to_owned()),
+            started: Some(humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()),
+            seconds: None,
+            max_memory: context.settings.max_memory,
+        },
+        system: system(),
+        environment: machine::environment::relevant(),
+        ..Report::default()
+    };
+    let inventory = Inventory::take(context, &selection.apis);
+    report.unavailable.clone_from(&inventory.unavailable);
+    let selected = match selection.apply(&inventory, command == "list") {
+        Ok(selected) => selected,
+        Err(_) if context.is_interrupted() => Vec::new(),
+        Err(why) => return Err(NoDevice { message: explain(context, &why, selection, &inventory), report: Box::new(report) }),
+    };
+    add_targets(&mut report, &inventory, &selected, work);
+    if !work.is_listing() {
+        announce(context, selection, &inventory, &selected);
+        measure_all(context, &inventory, &selected, work, &mut report);
+    }
+    report.partial = context.is_interrupted();
+    report.run.seconds = Some((start.elapsed().as_secs_f64() * 1e3).round() / 1e3);
+    Ok(report)
+}
+
+fn system() -> System {
+    let ram = Ram::read();
+    System {
+        os: Some(std::env::consts::OS.to_owned()),
+        os_version: machine::os::version(),
+        os_name: machine::os::name(),
+        arch: Some(std::env::consts::ARCH.to_owned()),
+        host_name: sysinfo::System::host_name().ok(),
+        ram: Some(ram.total),
+        ram_available: Some(ram.available),
+    }
+}
+
+fn explain(context: &Context<'_>, why: &str, selection: &Selection, inventory: &Inventory) -> String {
+    let mut lines = vec![why.to_owned()];
+    if inventory.found.is_empty() || selection.gpus_only && selection.devices.is_empty() {
+        for api in &inventory.unavailable {
+            let hint = api.absence.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+            lines.push(format!("  {}: {}{hint}", api.backend.as_deref().unwrap_or(api.api.name()), api.absence.reason));
+        }
+    }
+    let everything = inventory.found.is_empty().then(|| Inventory::take(context, &[]));
+    lines.push("The devices here, for --api and --device:".to_owned());
+    let found = &everything.as_ref().unwrap_or(inventory).found;
+    lines.extend(found.iter().map(|found| format!("  {:<14} {} ({})", found.id(), found.adapter.name, found.adapter.kind)));
+    lines.join("\n")
+}
+
+fn add_targets(report: &mut Report, inventory: &Inventory, selected: &[Selected<'_>], work: &Work) {
+    let mut devices = Vec::new();
+    for target in selected {
+        let (found, claims) = (target.found, &target.found.adapter.claims);
+        if !devices.contains(&found.device) {
+            report.devices.push(inventory.describe(found.device, devices.len()));
+            devices.push(found.device);
+        }
+        let advertised = claims.advertised.iter().filter(|_| work.is_listing());
+        let limits = advertised.map(|(op, size)| (*op, Limit { advertised: Some(*size), ..Limit::default() })).collect();
+        report.targets.push(Target {
+            id: target.id(),
+            api: found.backend.api,
+            variant: target.choice.variant,
+            memory: target.choice.memory,
+            device: devices.iter().position(|device| *device == found.device).unwrap_or_default(),
+            claims: claims.clone(),
+            version_gates: version_gates::applying(&report.system, found.backend.name, &found.adapter, target.choice.variant),
+            results: Results { limits, ..Results::default() },
+        });
+    }
+}
+
+fn announce(context: &Context<'_>, selection: &Selection, inventory: &Inventory, selected: &[Selected<'_>]) {
+    let cpu_only = !selected.is_empty() && selected.iter().all(|target| target.found.adapter.kind == Kind::Cpu);
+    if cpu_only && selection.apis.is_empty() && selection.devices.is_empty() {
+        context.observer.notice(if selected.iter().all(|target| target.found.backend.api == Api::Host) {
+            "no GPU was found, and no driver; measuring host memory. `gpumem list` says why."
+        } else {
+            "no GPU was found; measuring software drivers, which run on the CPU. `gpumem list` says why."
+        });
+    }
+    for api in selection.apis.iter().filter(|api| !inventory.found.iter().any(|found| found.backend.api == **api)) {
+        let reason = inventory.unavailable.iter().find(|absent| absent.api == *api).map_or("", |absent| &absent.absence.reason);
+        context.observer.notice(&format!("{api} reaches no device: {reason}"));
+    }
+}
+
+fn measure_all(context: &Context<'_>, inventory: &Inventory, selected: &[Selected<'_>], work: &Work, report: &mut Report) {
+    let targets = &report.targets;
+    let measure_device = |device: &crate::report::Device| {
+        let (lock, resets) = (Lock::device(context, device), Cell::new(0));
+        let own = targets.iter().zip(selected).enumerate().filter(|(_, (target, _))| target.device == device.id);
+        let measured = own.map(|(index, (target, selected))| {
+            let results = match &lock {
+                Ok(_) => measure(Session::open(context, inventory, *selected, &target.version_gates, &resets), work),
+                Err(why) => Results { not_measured: Some(Stop::new(StopKind::Skipped, None, why)), ..Results::default() },
+            };
+            (index, results)
+        });
+        measured.collect::<Vec<_>>()
+    };
+    // A device without an identity may be another of these again.
+    let (together, alone): (Vec<_>, Vec<_>) = report.devices.iter().partition(|device| {
+        device.kind == Kind::Discrete && device.identity != Identity::default() && work.parallel
+    });
+    let mut measured = in_parallel(together, measure_device);
+    measured.extend(alone.into_iter().map(measure_device));
+    for (index, results) in measured.into_iter().flatten() {
+        report.targets[index].results = results;
+    }
+}
+
+fn measure(mut session: Session<'_>, work: &Work) -> Results {
+    if session.results.not_measured.is_none() {
+        session.results.budget = Some(session.budget().largest(&[Place::Device], work.bench.is_none()).size);
+    }
+    if let Some(request) = &work.probe {
+        probe::probe(&mut session, request);
+    }
+    if let Some(request) = &work.bench {
+        bench::bench(&mut session, request);
+    }
+    session.dismiss_worker();
+    session.context.observer.target_ends(&session.id);
+    session.results
+}

@@ -1,0 +1,74 @@
+//! Content for people, before it has a format. All its text is raw: each format escapes it.
+
+pub type Document = Vec<Block>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Warning,
+    Bad,
+    Muted,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Block {
+    Heading(String),
+    Subheading(String),
+    Text(Tone, String),
+    Table(Table),
+    /// A labelled paragraph, with details beneath it.
+    Item { tone: Tone, label: String, text: String, details: Vec<Detail> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detail {
+    Text(String),
+    /// To be copied into a shell, so never broken across lines.
+    Command(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Cell>>,
+    /// Whether a terminal cuts the last column short, rather than wrapping it.
+    pub one_line_rows: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub title: String,
+    pub numeric: bool,
+}
+
+impl Table {
+    /// A title that begins with `>` heads a column of numbers.
+    pub fn new<T: AsRef<str>>(titles: impl IntoIterator<Item = T>, rows: impl IntoIterator<Item = Vec<Cell>>) -> Self {
+        let column = |title: &str| Column { title: title.trim_start_matches('>').to_owned(), numeric: title.starts_with('>') };
+        let columns = titles.into_iter().map(|title| column(title.as_ref())).collect();
+        Self { columns, rows: rows.into_iter().collect(), one_line_rows: false }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+}
+
+impl Cell {
+    pub fn new(tone: Tone, text: impl ToString) -> Self {
+        Self { text: text.to_string(), tone }
+    }
+
+    pub fn plain(text: impl ToString) -> Self {
+        Self::new(Tone::Plain, text)
+    }
+
+    /// A dash for what is not known.
+    pub fn optional(value: Option<impl ToString>) -> Self {
+        value.map_or_else(|| Self::new(Tone::Muted, "-"), Self::plain)
+    }
+}

@@ -1,0 +1,27 @@
+//! Small pieces of wording that several formats share.
+
+/// Makes text from a driver or a user harmless to show: one line, with control characters and
+/// changes of writing direction spelled out.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// A rate in decimal GB/s, without the unit.
+pub fn gigabytes(bytes_per_second: u64) -> String {
+    let rate = bytes_per_second as f64 / 1e9;
+    format!("{rate:.*}", if rate >= 100.0 { 0 } else if rate >= 10.0 { 1 } else { 2 })
+}
+
+/// A bar of `width` characters at most, for `part` of `whole`.
+pub fn bar(part: u64, whole: u64, width: u8) -> String {
+    let filled = (u128::from(part.min(whole)) * u128::from(width)).div_ceil(u128::from(whole.max(1)));
+    "█".repeat(usize::try_from(filled).unwrap_or(0))
+}

@@ -1,0 +1,56 @@
+//! A target's copy rates, one table for each direction.
+
+use super::tone_of;
+use crate::render::document::{Block, Cell, Document, Table, Tone};
+use crate::render::text::{bar, gigabytes};
+use crate::report::{BenchRow, Target};
+use crate::terms::{Direction, Memory, Outcome};
+
+pub fn of(target: &Target) -> Document {
+    Direction::ALL.iter().flat_map(|direction| section(target, *direction)).collect()
+}
+
+fn section(target: &Target, direction: Direction) -> Document {
+    let rows: Vec<_> = target.results.bench.iter().filter(|row| row.direction == direction).collect();
+    let Some(first) = rows.first() else { return Document::new() };
+    let mut title = format!("{direction} of {}", first.size);
+    title.extend(first.requested.map(|asked| format!(" ({asked} does not fit)")));
+    title.extend(first.host_memory.map(|host| format!(", {host} host memory")));
+    let split = rows.iter().map(|row| row.allocations).max().filter(|count| *count > 1);
+    title.extend(split.map(|count| format!(", chunked over {count} allocations a side")));
+
+    let best = rows.iter().filter_map(|row| row.bytes_per_second).max().unwrap_or(0);
+    let whole = rows.iter().find(|row| row.is_monolithic()).and_then(|row| row.bytes_per_second);
+    let cells = |row: &&BenchRow| {
+        let rate = row.bytes_per_second;
+        vec![
+            Cell::plain(row.label()),
+            Cell::optional(rate.map(gigabytes)),
+            Cell::optional(row.spread.map(|spread| format!("±{:.1}%", 100.0 * spread))),
+            Cell::optional(rate.zip(whole).map(|(rate, whole)| format!("{:.2}×", rate as f64 / whole as f64))),
+            Cell::optional(row.device_bytes_per_second.map(gigabytes)),
+            Cell::new(tone_of(row.outcome), rate.map_or_else(|| row.outcome.to_string(), |rate| bar(rate, best, 24))),
+        ]
+    };
+    let table = Table::new(["copy", ">GB/s", ">spread", ">vs monolithic", ">device GB/s", ""], rows.iter().map(cells));
+    let mut document = vec![Block::Text(Tone::Plain, format!("{title}:")), Block::Table(Table { one_line_rows: true, ..table })];
+
+    let failed = rows.iter().filter(|row| row.outcome != Outcome::Ok);
+    let mut reasons: Vec<(Vec<String>, &str)> = Vec::new();
+    for (label, detail) in failed.filter_map(|row| Some((row.label(), row.detail.as_deref()?))) {
+        match reasons.iter_mut().find(|(_, known)| *known == detail) {
+            Some((labels, _)) => labels.push(label),
+            None => reasons.push((vec![label], detail)),
+        }
+    }
+    document.extend(reasons.into_iter().map(|(labels, detail)| Block::Text(Tone::Muted, format!("{}: {detail}", labels.join(", ")))));
+    let on_card = direction == Direction::D2d && target.memory != Memory::Pinned && best > 0;
+    if let Some(peak) = target.claims.peak_bytes_per_second.filter(|peak| on_card && *peak > 0) {
+        let share = 200.0 * best as f64 / peak as f64;
+        let text = format!("The best is {share:.0}% of the theoretical {} GB/s, counting the read and the write.", gigabytes(peak));
+        document.push(Block::Text(Tone::Plain, text));
+    }
+    let advice = target.results.recommendations.iter().filter(|advice| advice.direction == direction);
+    document.extend(advice.map(|advice| Block::Text(Tone::Good, advice.message.clone())));
+    document
+}

@@ -1,0 +1,51 @@
+//! What `list` shows: claims only, and the APIs that are missing.
+
+use crate::render::document::{Block, Cell, Detail, Document, Table, Tone};
+use crate::report::{Device, Report, Target};
+use crate::terms::{Kind, Op};
+
+pub fn device(device: &Device, targets: &[&Target]) -> Document {
+    let mut document = Document::new();
+    let identity = [("PCI", &device.identity.pci), ("UUID", &device.identity.uuid)];
+    let identity: Vec<_> = identity.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?))).collect();
+    if !identity.is_empty() {
+        document.push(Block::Text(Tone::Muted, identity.join(", ")));
+    }
+    let row = |target: &&Target| {
+        let claims = &target.claims;
+        let sizes = [claims.memory_total, claims.memory_free, claims.advertised.get(&Op::Alloc).copied()];
+        let head = [Cell::plain(&target.id), Cell::plain(super::driver(target))];
+        head.into_iter().chain(sizes.map(Cell::optional)).collect()
+    };
+    document.push(Block::Table(Table::new(["target", "driver", ">memory", ">free", ">largest buffer"], targets.iter().map(row))));
+    for target in targets {
+        let limits: Vec<_> = target.claims.driver_limits.iter().map(|(name, size)| format!("{name} {size}")).collect();
+        if !limits.is_empty() {
+            document.push(Block::Text(Tone::Muted, format!("{} advertises: {}", target.id, limits.join("; "))));
+        }
+        document.extend(target.version_gates.iter().map(|gate| Block::Item {
+            tone: Tone::Warning,
+            label: format!("{} version gate {}:", target.id, gate.id),
+            text: gate.summary.clone(),
+            details: gate.sources.iter().cloned().map(Detail::Text).collect(),
+        }));
+    }
+    document
+}
+
+pub fn absences(report: &Report) -> Document {
+    let mut document = Document::new();
+    if !report.unavailable.is_empty() {
+        document.push(Block::Heading("Not available".to_owned()));
+    }
+    document.extend(report.unavailable.iter().map(|api| Block::Item {
+        tone: if api.fault.is_some() { Tone::Bad } else { Tone::Plain },
+        label: format!("{}:", api.backend.as_deref().unwrap_or(api.api.name())),
+        text: api.absence.reason.clone(),
+        details: api.absence.hint.iter().cloned().map(Detail::Text).collect(),
+    }));
+    if report.devices.iter().all(|device| device.kind == Kind::Cpu) {
+        document.push(Block::Subheading("No GPU was found.".to_owned()));
+    }
+    document
+}

@@ -1,0 +1,13 @@
+//! The child process in which all driver code runs, and the parent's hold on it.
+
+mod child;
+mod message;
+mod process;
+mod supervisor;
+
+pub use self::child::serve;
+pub use self::message::{Holding, Reply, Request};
+pub use self::supervisor::{Death, Lost, Patience, Worker};
+
+/// The hidden first argument that makes the binary a worker.
+pub const ARGUMENT: &str = "__worker";

@@ -1,0 +1,147 @@
+//! What each operating system needs for a worker to be harmless and its end to be understood.
+#![allow(unsafe_code, reason = "process control that std does not offer")]
+
+pub use self::system::*;
+
+/// Why a worker's process ended.
+pub enum End {
+    /// Something else killed it, which is not the driver's fault.
+    Killed(String),
+    Crashed(String),
+}
+
+#[cfg(unix)]
+mod system {
+    use std::io::Write;
+    use std::os::fd::AsFd;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::process::{Child, Command, ExitStatus};
+
+    use super::End;
+
+    /// A worker gets a process group of its own, so that Ctrl-C reaches only its parent.
+    pub fn command() -> std::io::Result<Command> {
+        // On Linux this name still works after the file has been replaced or removed.
+        let link = std::path::Path::new("/proc/self/exe");
+        let path = std::env::current_exe()?;
+        let mut command = Command::new(if path.exists() { &path } else { link });
+        command.process_group(0);
+        // CPU drivers take their buffers from malloc, and first touch is far quicker on huge pages.
+        let tunables = std::env::var("GLIBC_TUNABLES").map(|set| format!(":{set}")).unwrap_or_default();
+        command.env("GLIBC_TUNABLES", format!("glibc.malloc.hugetlb=1{tunables}"));
+        Ok(command)
+    }
+
+    /// Leaves no core file, dies with the parent, and is the OOM killer's first choice.
+    pub fn become_expendable() {
+        // Linux ignores a limit of 0 for cores that it pipes to a program; 1 stops those too.
+        for size in [libc::rlim_t::from(cfg!(target_os = "linux")), 0] {
+            let limit = libc::rlimit { rlim_cur: size, rlim_max: size };
+            // SAFETY: `limit` is a valid rlimit.
+            if unsafe { libc::setrlimit(libc::RLIMIT_CORE, &raw const limit) } == 0 {
+                break;
+            }
+        }
+        #[cfg(target_os = "linux")]
+        {
+            // SAFETY: this request takes one signal number.
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+        }
+    }
+
+    /// Takes stdout for messages, and sends what drivers print there to stderr.
+    pub fn private_stdout() -> Box<dyn Write + Send> {
+        let Ok(pipe) = std::io::stdout().as_fd().try_clone_to_owned() else { return Box::new(std::io::stdout()) };
+        // SAFETY: both descriptors are open.
+        unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+        Box::new(std::fs::File::from(pipe))
+    }
+
+    /// Skips the exit handlers of drivers, which may hang or crash.
+    pub fn exit_now() -> ! {
+        // SAFETY: ending the process is always sound.
+        unsafe { libc::_exit(0) }
+    }
+
+    pub fn is_stopped(child: &Child) -> bool {
+        // SAFETY: all zeroes is a valid siginfo_t, and WNOWAIT leaves the child for std to reap.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let flags = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, child.id(), &raw mut info, flags) == 0 && info.si_code == libc::CLD_STOPPED
+        }
+    }
+
+    pub fn end_of(status: ExitStatus) -> End {
+        let Some(signal) = status.signal() else { return End::Crashed(format!("the driver ended the process ({status})")) };
+        let faults = [
+            (libc::SIGSEGV, "SIGSEGV"),
+            (libc::SIGBUS, "SIGBUS"),
+            (libc::SIGABRT, "SIGABRT"),
+            (libc::SIGILL, "SIGILL"),
+            (libc::SIGFPE, "SIGFPE"),
+            (libc::SIGTRAP, "SIGTRAP"),
+            (libc::SIGSYS, "SIGSYS"),
+        ];
+        match faults.into_iter().find(|(number, _)| *number == signal) {
+            Some((_, name)) => End::Crashed(format!("{name} (signal {signal})")),
+            None => End::Killed(format!("was killed from outside (signal {signal})")),
+        }
+    }
+}
+
+#[cfg(windows)]
+mod system {
+    use std::io::Write;
+    use std::os::windows::process::CommandExt;
+    use std::process::{Child, Command, ExitStatus};
+
+    use super::End;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        safe fn SetErrorMode(mode: u32) -> u32;
+        safe fn GetCurrentProcess() -> *mut std::ffi::c_void;
+        fn TerminateProcess(process: *mut std::ffi::c_void, code: u32) -> i32;
+    }
+
+    /// A worker gets a process group of its own, so that Ctrl-C reaches only its parent.
+    pub fn command() -> std::io::Result<Command> {
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+        Ok(command)
+    }
+
+    /// A crash must end the process, not open a dialog or write a dump.
+    pub fn become_expendable() {
+        const SEM_FAILCRITICALERRORS: u32 = 1;
+        const SEM_NOGPFAULTERRORBOX: u32 = 2;
+        SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+    }
+
+    /// Drivers share this pipe; the prefix of a message tells it from their noise.
+    pub fn private_stdout() -> Box<dyn Write + Send> {
+        Box::new(std::io::stdout())
+    }
+
+    /// Skips the exit handlers of drivers, which may hang or crash.
+    pub fn exit_now() -> ! {
+        // SAFETY: the handle is this process's own.
+        unsafe { TerminateProcess(GetCurrentProcess(), 0) };
+        std::process::abort()
+    }
+
+    pub fn is_stopped(_: &Child) -> bool {
+        false
+    }
+
+    pub fn end_of(status: ExitStatus) -> End {
+        match status.code() {
+            // What Task Manager and taskkill leave, and what Stop-Process does.
+            Some(1 | -1) => End::Killed(format!("was killed from outside ({status})")),
+            _ => End::Crashed(status.to_string()),
+        }
+    }
+}

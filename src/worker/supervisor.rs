@@ -1,0 +1,215 @@
+//! Starts a worker, waits for its answers, and tells how it ended if it gave none.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use super::message::{PREFIX, Reply, Request};
+use super::process::{self, End};
+use crate::bytes::Bytes;
+use crate::terms::Outcome;
+use crate::trial::Phase;
+
+const TICK: Duration = Duration::from_millis(50);
+/// A longer gap between ticks means that this process was suspended.
+const SUSPENDED: Duration = Duration::from_secs(2);
+/// How long a stopped worker may take to be continued.
+const STOPPED: Duration = Duration::from_secs(1);
+/// How long a killed worker gets to give its memory back.
+const DYING: Duration = Duration::from_secs(10);
+const LONGEST_LINE: u64 = 1 << 20;
+const LINES_KEPT: usize = 3;
+
+/// How long a worker may stay in one phase.
+#[derive(Clone, Copy)]
+pub struct Patience<'a> {
+    /// The user's `--timeout`.
+    pub fixed: Option<Duration>,
+    /// How much data the request moves.
+    pub size: Bytes,
+    pub interrupted: &'a AtomicBool,
+}
+
+impl Patience<'_> {
+    fn limit(&self, phase: Phase) -> Duration {
+        // A third of the slowest first touch of memory that has been measured.
+        let scaled = Duration::from_secs(20) + Duration::from_secs_f64(self.size.f64() / 150e6);
+        let limit = self.fixed.unwrap_or(scaled);
+        match phase {
+            // These take as long for a small trial as for a large one.
+            Phase::Open | Phase::Build => limit.max(Duration::from_secs(60)),
+            _ => limit,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    Crashed,
+    Hung,
+    /// Killed, stopped, suspended or broken by something other than the driver.
+    Disturbed,
+    Interrupted,
+}
+
+impl Death {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Crashed => Outcome::Crashed,
+            Self::Hung => Outcome::Hung,
+            Self::Disturbed | Self::Interrupted => Outcome::Skipped,
+        }
+    }
+}
+
+/// A request that got no answer. The worker is of no further use.
+#[derive(Clone, Debug)]
+pub struct Lost {
+    pub death: Death,
+    pub phase: Phase,
+    pub detail: String,
+}
+
+enum Heard {
+    Reply(Reply),
+    Noise(String),
+}
+
+pub struct Worker {
+    child: Child,
+    requests: ChildStdin,
+    heard: Receiver<Heard>,
+    /// The last lines that the driver printed during the current request.
+    noise: VecDeque<String>,
+}
+
+fn listen(pipe: impl Read + Send + 'static, heard: SyncSender<Heard>) -> io::Result<()> {
+    let relay = move || {
+        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+        while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
+            let reply = line.strip_prefix(PREFIX.as_bytes()).and_then(|json| serde_json::from_slice(json).ok());
+            let noise = || {
+                let text: String = String::from_utf8_lossy(&line).trim().chars().take(2000).collect();
+                (!text.is_empty()).then_some(Heard::Noise(text))
+            };
+            if reply.map(Heard::Reply).or_else(noise).is_some_and(|message| heard.send(message).is_err()) {
+                break;
+            }
+            line.clear();
+        }
+    };
+    std::thread::Builder::new().spawn(relay).map(drop)
+}
+
+impl Worker {
+    /// On Linux the worker dies with the thread that calls this.
+    pub fn spawn() -> Result<Self, Lost> {
+        let start = || {
+            let mut command = process::command()?;
+            command.arg(super::ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let mut child = command.spawn()?;
+            let (Some(requests), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+                return Err(io::Error::other("it has no pipes"));
+            };
+            let (sender, heard) = mpsc::sync_channel(64);
+            listen(stdout, sender.clone())?;
+            listen(stderr, sender)?;
+            Ok(Self { child, requests, heard, noise: VecDeque::new() })
+        };
+        start().map_err(|error| Lost {
+            death: Death::Disturbed,
+            phase: Phase::Open,
+            detail: format!("the worker could not be started: {error}"),
+        })
+    }
+
+    /// `overhear` gets each line that the driver prints meanwhile.
+    pub fn call(&mut self, request: &Request, patience: Patience<'_>, overhear: &dyn Fn(&str)) -> Result<Reply, Lost> {
+        self.noise.clear();
+        let line = serde_json::to_string(request).unwrap_or_default() + "\n";
+        // A worker that is gone is noticed below.
+        let _ = self.requests.write_all(line.as_bytes());
+
+        let mut phase = if matches!(request, Request::Open { .. }) { Phase::Open } else { Phase::Setup };
+        let (mut waited, mut stopped, mut suspended) = (Duration::ZERO, Duration::ZERO, false);
+        let mut last = Instant::now();
+        let (death, detail) = loop {
+            let heard = self.heard.recv_timeout(TICK);
+            let gap = std::mem::replace(&mut last, Instant::now()).elapsed();
+            suspended |= gap > SUSPENDED;
+            waited += if gap > SUSPENDED { TICK } else { gap };
+            if patience.interrupted.load(Ordering::Relaxed) {
+                break (Death::Interrupted, "interrupted".to_owned());
+            }
+            let ended = match heard {
+                Ok(Heard::Reply(Reply::Entering(next))) => {
+                    (phase, waited) = (next, Duration::ZERO);
+                    None
+                }
+                Ok(Heard::Reply(Reply::Broken(why))) => break (Death::Disturbed, why),
+                Ok(Heard::Reply(reply)) => return Ok(reply),
+                Ok(Heard::Noise(text)) => {
+                    self.note(text, overhear);
+                    None
+                }
+                Err(RecvTimeoutError::Disconnected) => self.wait(TICK),
+                // A process that the driver started may hold the pipes open.
+                Err(RecvTimeoutError::Timeout) => self.wait(Duration::ZERO),
+            };
+            match ended.map(process::end_of) {
+                Some(End::Crashed(how)) => break (Death::Crashed, how),
+                Some(End::Killed(how)) => break (Death::Disturbed, format!("the worker {how}")),
+                None if process::is_stopped(&self.child) => (stopped, suspended) = (stopped + gap, true),
+                None => {}
+            }
+            if stopped > STOPPED || suspended && waited > patience.limit(phase) {
+                break (Death::Disturbed, "the worker was stopped or suspended from outside".to_owned());
+            }
+            if waited > patience.limit(phase) {
+                break (Death::Hung, format!("no answer in {:.1} s", patience.limit(phase).as_secs_f64()));
+            }
+        };
+        let _ = self.child.kill();
+        // Bounded, since a process that outlives the worker may never stop printing.
+        for _ in 0..256 {
+            match self.heard.recv_timeout(TICK) {
+                Ok(Heard::Noise(text)) => self.note(text, overhear),
+                Ok(Heard::Reply(Reply::Entering(next))) => phase = next,
+                Ok(Heard::Reply(_)) => {}
+                Err(_) => break,
+            }
+        }
+        let said: Vec<_> = self.noise.iter().map(|line| line.chars().take(300).collect::<String>()).collect();
+        let detail = if said.is_empty() || death == Death::Interrupted { detail } else { format!("{detail}; last output: {}", said.join(" | ")) };
+        Err(Lost { death, phase, detail })
+    }
+
+    fn note(&mut self, text: String, overhear: &dyn Fn(&str)) {
+        overhear(&text);
+        self.noise.push_back(text);
+        if self.noise.len() > LINES_KEPT {
+            self.noise.pop_front();
+        }
+    }
+
+    fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(1)),
+                ended => return ended.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    /// A worker that is stuck in the kernel is left behind, so that it cannot block the report.
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.wait(DYING);
+    }
+}
