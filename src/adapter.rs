@@ -78,7 +78,9 @@ pub struct Claims {
 impl Claims {
     /// The largest power of two that a kernel may bind.
     pub fn binding(&self) -> Bytes {
-        self.advertised.get(&Op::Kernel).map_or(Bytes::MAX, |limit| limit.power_of_two_below().max(Bytes::kib(64)))
+        self.advertised
+            .get(&Op::Kernel)
+            .map_or(Bytes::MAX, |limit| limit.power_of_two_below().max(Bytes::kib(64)))
     }
 
     /// The variants worth measuring on Intel's GPU driver: all three where it caps one buffer

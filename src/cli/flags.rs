@@ -91,18 +91,26 @@ impl Measuring {
 }
 
 pub fn positive_size(text: &str) -> Result<Bytes, String> {
-    Some(text.parse()?).filter(|size| *size > Bytes::ZERO).ok_or_else(|| "a size must be above 0, such as 8G".to_owned())
+    Some(text.parse()?)
+        .filter(|size| *size > Bytes::ZERO)
+        .ok_or_else(|| "a size must be above 0, such as 8G".to_owned())
 }
 
 fn budget(text: &str) -> Result<Bytes, String> {
-    Some(text.parse()?).filter(|size| *size >= Bytes::mib(1)).ok_or_else(|| "a budget must be at least 1M; is the unit missing?".to_owned())
+    Some(text.parse()?)
+        .filter(|size| *size >= Bytes::mib(1))
+        .ok_or_else(|| "a budget must be at least 1M; is the unit missing?".to_owned())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
     let number = text.trim().trim_end_matches('s').parse().ok();
-    number.and_then(|number| Duration::try_from_secs_f64(number).ok()).ok_or_else(|| "write a number of seconds, such as 30 or 0.5".to_owned())
+    number
+        .and_then(|number| Duration::try_from_secs_f64(number).ok())
+        .ok_or_else(|| "write a number of seconds, such as 30 or 0.5".to_owned())
 }
 
 fn positive_seconds(text: &str) -> Result<Duration, String> {
-    Some(seconds(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "a time-out must be above 0 seconds".to_owned())
+    Some(seconds(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "a time-out must be above 0 seconds".to_owned())
 }

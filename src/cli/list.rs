@@ -25,6 +25,11 @@ pub struct List {
 
 impl List {
     pub fn run(self) -> Ended {
-        run::report("list", &Measuring { devices: self.devices, ..Measuring::default() }, self.output, &Work::default())
+        run::report(
+            "list",
+            &Measuring { devices: self.devices, ..Measuring::default() },
+            self.output,
+            &Work::default(),
+        )
     }
 }

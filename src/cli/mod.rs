@@ -56,7 +56,10 @@ enum Command {
 pub fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|info| {
         let place = info.location().map(ToString::to_string).unwrap_or_default();
-        exit::tell(&format!("internal error at {place}: {}; please report it", info.payload_as_str().unwrap_or("unknown")));
+        exit::tell(&format!(
+            "internal error at {place}: {}; please report it",
+            info.payload_as_str().unwrap_or("unknown")
+        ));
         std::process::exit(Exit::INCONCLUSIVE.0.into());
     }));
     let ended = match Cli::parse().command {

@@ -33,14 +33,17 @@ pub struct Output {
 
 /// Checks now that `path` can be written later.
 pub fn destination(path: &Path) -> Result<Destination, Stopped> {
-    Destination::check(path).map_err(|error| Stopped::usage(format!("cannot write {}: {error}", path.display())))
+    Destination::check(path)
+        .map_err(|error| Stopped::usage(format!("cannot write {}: {error}", path.display())))
 }
 
 impl OutputFlags {
     /// Fails before any measuring if the result could not be saved.
     pub fn prepare(self) -> Result<Output, Stopped> {
         let path = self.output.filter(|path| path != Path::new("-"));
-        let implied = path.as_ref().map(|path| Format::for_extension(&path.extension().unwrap_or_default().to_string_lossy()));
+        let implied = path
+            .as_ref()
+            .map(|path| Format::for_extension(&path.extension().unwrap_or_default().to_string_lossy()));
         let format = self.format.or(self.json.then_some(Format::Json)).or(implied).unwrap_or(Format::Table);
         let file = path.map(|path| destination(&path).map(|checked| (path, checked))).transpose()?;
         Ok(Output { format, file })
@@ -54,12 +57,14 @@ impl Output {
 
     /// `render` gives the result in a format, for a width.
     pub fn emit_with(&self, render: impl Fn(Format, u16) -> String) -> Result<(), Stopped> {
-        let width = terminal_size::terminal_size_of(io::stdout()).map_or(WIDEST, |(width, _)| width.0.clamp(60, WIDEST));
+        let width = terminal_size::terminal_size_of(io::stdout())
+            .map_or(WIDEST, |(width, _)| width.0.clamp(60, WIDEST));
         let Some((path, destination)) = &self.file else { return print(&render(self.format, width)) };
         let text = render(self.format, WIDEST);
         if let Err(error) = destination.write(anstream::adapter::strip_str(&text).to_string().as_bytes()) {
             print(&text)?;
-            let message = format!("cannot write {}: {error}; the result went to stdout instead", path.display());
+            let message =
+                format!("cannot write {}: {error}; the result went to stdout instead", path.display());
             return Err(Stopped::new(Exit::INCONCLUSIVE, message));
         }
         if io::stdout().is_terminal() { print(&render(Format::Table, width)) } else { Ok(()) }

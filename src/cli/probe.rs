@@ -36,6 +36,11 @@ impl Probe {
     pub fn run(self) -> Ended {
         let proof = if self.quick { Proof::Sparse } else { Proof::Full };
         let request = ProbeRequest { ops: self.op, proof, goals: Default::default() };
-        run::report("probe", &self.measuring, self.output, &Work { probe: Some(request), parallel: true, ..Work::default() })
+        run::report(
+            "probe",
+            &self.measuring,
+            self.output,
+            &Work { probe: Some(request), parallel: true, ..Work::default() },
+        )
     }
 }

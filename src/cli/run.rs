@@ -23,7 +23,12 @@ pub struct Measured {
 }
 
 /// Measures with progress, Ctrl-C and `--trace` taken care of.
-pub fn measure(command: &str, flags: &Measuring, selection: &Selection, work: &Work) -> Result<Measured, Stopped> {
+pub fn measure(
+    command: &str,
+    flags: &Measuring,
+    selection: &Selection,
+    work: &Work,
+) -> Result<Measured, Stopped> {
     let trace = flags.trials.trace.as_deref().map(output::destination).transpose()?;
     let (interrupted, over) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     for signal in [SIGINT, SIGTERM] {
@@ -40,7 +45,8 @@ pub fn measure(command: &str, flags: &Measuring, selection: &Selection, work: &W
     over.store(!report.partial, std::sync::atomic::Ordering::Relaxed);
     judge::conclude(&mut report);
     let traced = trace.map_or(Ok(()), |file| file.write(progress.trace.to_json().as_bytes()));
-    let traced = traced.map_err(|error| Stopped::new(Exit::INCONCLUSIVE, format!("cannot write the trace: {error}")));
+    let traced =
+        traced.map_err(|error| Stopped::new(Exit::INCONCLUSIVE, format!("cannot write the trace: {error}")));
     Ok(Measured { report, no_device, traced })
 }
 

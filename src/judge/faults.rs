@@ -35,37 +35,64 @@ pub fn while_listing(report: &Report) -> Vec<Finding> {
 pub fn on(target: &Target) -> Vec<Finding> {
     if verified(target, Op::Alloc) == Some(Bytes::ZERO) {
         let message = "The device is listed, but no buffer on it holds data.".to_owned();
-        let evidence = target.results.limits.get(&Op::Alloc).and_then(|limit| Some(limit.stop.as_ref()?.detail.clone()));
-        return vec![Finding { evidence, ..finding("holds-nothing", Severity::Error, target, Some(Op::Alloc), None, message) }];
+        let evidence =
+            target.results.limits.get(&Op::Alloc).and_then(|limit| Some(limit.stop.as_ref()?.detail.clone()));
+        return vec![Finding {
+            evidence,
+            ..finding("holds-nothing", Severity::Error, target, Some(Op::Alloc), None, message)
+        }];
     }
-    target.results.faults.iter().filter(|fault| !intel::explains(target, fault)).map(|fault| of(target, fault)).collect()
+    target
+        .results
+        .faults
+        .iter()
+        .filter(|fault| !intel::explains(target, fault))
+        .map(|fault| of(target, fault))
+        .collect()
 }
 
 fn of(target: &Target, fault: &Fault) -> Finding {
     let (op, size, (code, verb)) = (fault.op, fault.size, code_and_verb(fault.outcome));
     let evidence = Some(fault.detail.clone());
     if fault.transient {
-        let message = format!("One {} of {size} ended as {} once, and not when it was tried again.", noun(op), fault.outcome);
-        return Finding { evidence, ..finding("transient-fault", Severity::Warning, target, Some(op), None, message) };
+        let message = format!(
+            "One {} of {size} ended as {} once, and not when it was tried again.",
+            noun(op),
+            fault.outcome
+        );
+        return Finding {
+            evidence,
+            ..finding("transient-fault", Severity::Warning, target, Some(op), None, message)
+        };
     }
     if size == Bytes::ZERO {
-        return Finding { evidence, ..finding(code, Severity::Error, target, None, None, format!("Opening the device {verb}.")) };
+        return Finding {
+            evidence,
+            ..finding(code, Severity::Error, target, None, None, format!("Opening the device {verb}."))
+        };
     }
     let limit = target.results.limits.get(&op);
-    let memory = limit.and_then(|limit| limit.host_memory).map(|host| format!(" with {host} memory")).unwrap_or_default();
+    let memory = limit
+        .and_then(|limit| limit.host_memory)
+        .map(|host| format!(" with {host} memory"))
+        .unwrap_or_default();
     let mut message = format!("One {} of {size}{memory} {verb}", noun(op));
-    if let Some(claim) = target.claims.advertised.get(&Op::Alloc).filter(|claim| size <= **claim && op != Op::Total) {
+    if let Some(claim) =
+        target.claims.advertised.get(&Op::Alloc).filter(|claim| size <= **claim && op != Op::Total)
+    {
         message += &format!(", although buffers of {claim} are advertised");
     }
     let benched = target.results.bench.iter().filter(|row| row.direction.op() == op);
     let chunked = benched.clone().filter(|row| row.outcome == Outcome::Ok).filter_map(|row| row.chunk).max();
-    let safe = verified(target, op).filter(|safe| Bytes::ZERO < *safe).or(chunked).filter(|safe| *safe < size);
+    let safe =
+        verified(target, op).filter(|safe| Bytes::ZERO < *safe).or(chunked).filter(|safe| *safe < size);
     message += &safe.map_or(".".to_owned(), |safe| format!(". {safe} works."));
     let mut found = Finding { evidence, ..finding(code, Severity::Error, target, Some(op), safe, message) };
     if let Some(row) = benched.clone().find(|row| row.outcome == fault.outcome).filter(|_| limit.is_none()) {
         let chunk = row.chunk.map(|chunk| format!(" --chunk {}", chunk.as_argument())).unwrap_or_default();
         let (id, size) = (&target.id, row.size.as_argument());
-        found.repeat = Some(format!("gpumem bench --device {id} --direction {} --size {size}{chunk}", row.direction));
+        found.repeat =
+            Some(format!("gpumem bench --device {id} --direction {} --size {size}{chunk}", row.direction));
     }
     found
 }

@@ -29,19 +29,35 @@ pub fn on(target: &Target, report: &Report) -> Option<Finding> {
              Always build them with {option} as well.",
             fault.size
         );
-        let found = finding("intel-flag-only", Severity::Error, target, Some(Op::Kernel), verified(target, Op::Kernel), message);
+        let found = finding(
+            "intel-flag-only",
+            Severity::Error,
+            target,
+            Some(Op::Kernel),
+            verified(target, Op::Kernel),
+            message,
+        );
         return Some(Finding { evidence: Some(fault.detail.clone()), ..found });
     }
-    let cap = *target.claims.advertised.get(&Op::Alloc).filter(|_| target.variant == Variant::Unrestricted)?;
+    let cap =
+        *target.claims.advertised.get(&Op::Alloc).filter(|_| target.variant == Variant::Unrestricted)?;
     let reached = verified(target, Op::Kernel).filter(|reached| *reached > cap)?;
     let mut message = format!(
         "Buffers and kernels work past the cap of {cap}, verified to {reached}, with both switches: \
          allocate with {flag} and build with {option}."
     );
-    let plain = report.targets.iter().find(|other| (other.device, other.api, other.variant) == (target.device, target.api, Variant::Default));
-    if let Some((with, without)) = target.results.kernel_rate.zip(plain.and_then(|plain| plain.results.kernel_rate)) && with.size == without.size {
+    let plain = report.targets.iter().find(|other| {
+        (other.device, other.api, other.variant) == (target.device, target.api, Variant::Default)
+    });
+    if let Some((with, without)) =
+        target.results.kernel_rate.zip(plain.and_then(|plain| plain.results.kernel_rate))
+        && with.size == without.size
+    {
         let ratio = with.bytes_per_second as f64 / without.bytes_per_second.max(1) as f64;
-        message += &format!(" With the option, a kernel on {} runs at {ratio:.2} times its speed without.", with.size);
+        message += &format!(
+            " With the option, a kernel on {} runs at {ratio:.2} times its speed without.",
+            with.size
+        );
     }
     Some(finding("intel-unrestricted", Severity::Info, target, None, Some(reached), message))
 }

@@ -9,7 +9,11 @@ pub fn on(target: &Target) -> Vec<Finding> {
     let mut findings: Vec<_> = inconclusive(target).into_iter().collect();
     if verified(target, Op::Alloc) != Some(Bytes::ZERO) {
         findings.extend(target.results.limits.iter().filter_map(|(op, limit)| refusal(target, *op, limit)));
-        findings.extend([too_high(target), beyond(target), fragmented(target), short_of_cliff(target)].into_iter().flatten());
+        findings.extend(
+            [too_high(target), beyond(target), fragmented(target), short_of_cliff(target)]
+                .into_iter()
+                .flatten(),
+        );
         findings.extend(disagreements(target));
         findings.extend(safe_chunk(target));
     }
@@ -21,7 +25,12 @@ fn stops_as(limit: &Limit, kind: StopKind) -> bool {
 }
 
 fn inconclusive(target: &Target) -> Option<Finding> {
-    let skipped = target.results.limits.values().filter_map(|limit| limit.stop.as_ref()).filter(|stop| stop.kind == StopKind::Skipped);
+    let skipped = target
+        .results
+        .limits
+        .values()
+        .filter_map(|limit| limit.stop.as_ref())
+        .filter(|stop| stop.kind == StopKind::Skipped);
     let stop = target.results.not_measured.iter().chain(skipped).next()?;
     let message = format!("Not everything could be measured: {}.", stop.detail);
     (stop.kind != StopKind::Unsupported && stop.detail != "interrupted")
@@ -33,41 +42,72 @@ fn refusal(target: &Target, op: Op, limit: &Limit) -> Option<Finding> {
     let buffers = target.claims.advertised.get(&Op::Alloc).copied();
     let (code, message) = match op {
         // Drivers keep some of the total for themselves.
-        Op::Total if works < limit.advertised?.min(target.results.budget?) / 10 * 9 => {
-            ("total-below-advertised", format!("Only {works} of the advertised {} can be held at once.", limit.advertised?))
-        }
-        Op::Pinned if works < verified(target, Op::Alloc).or(buffers)? / 2 => {
-            ("low-pinned", format!("One pinned host buffer holds only {works}. Transfer larger data in pieces."))
-        }
+        Op::Total if works < limit.advertised?.min(target.results.budget?) / 10 * 9 => (
+            "total-below-advertised",
+            format!("Only {works} of the advertised {} can be held at once.", limit.advertised?),
+        ),
+        Op::Pinned if works < verified(target, Op::Alloc).or(buffers)? / 2 => (
+            "low-pinned",
+            format!("One pinned host buffer holds only {works}. Transfer larger data in pieces."),
+        ),
         Op::Total | Op::Pinned => return None,
         _ => {
-            let claim = limit.advertised.or(buffers).filter(|claim| stop.at.is_some_and(|at| at <= *claim))?;
-            let what = if limit.advertised.is_some() { format!("{claim} is") } else { format!("buffers of {claim} are") };
-            ("less-than-advertised", format!("One {} works only up to {works}, although {what} advertised.", noun(op)))
+            let claim =
+                limit.advertised.or(buffers).filter(|claim| stop.at.is_some_and(|at| at <= *claim))?;
+            let what = if limit.advertised.is_some() {
+                format!("{claim} is")
+            } else {
+                format!("buffers of {claim} are")
+            };
+            (
+                "less-than-advertised",
+                format!("One {} works only up to {works}, although {what} advertised.", noun(op)),
+            )
         }
     };
-    Some(Finding { evidence: Some(stop.detail.clone()), ..finding(code, Severity::Warning, target, Some(op), Some(works), message) })
+    Some(Finding {
+        evidence: Some(stop.detail.clone()),
+        ..finding(code, Severity::Warning, target, Some(op), Some(works), message)
+    })
 }
 
 fn too_high(target: &Target) -> Option<Finding> {
     let (limit, total) = (target.results.limits.get(&Op::Alloc)?, target.claims.memory_total?);
     let claim = limit.advertised.filter(|claim| *claim > total * 2 && limit.is_lower_bound())?;
-    let message = format!("Buffers of {claim} are advertised on a device with {total}. Do not rely on that figure.");
-    limit.verified.map(|works| finding("advertised-too-high", Severity::Info, target, Some(Op::Alloc), Some(works), message))
+    let message =
+        format!("Buffers of {claim} are advertised on a device with {total}. Do not rely on that figure.");
+    limit.verified.map(|works| {
+        finding("advertised-too-high", Severity::Info, target, Some(Op::Alloc), Some(works), message)
+    })
 }
 
 fn beyond(target: &Target) -> Option<Finding> {
     let limit = target.results.limits.get(&Op::Alloc).filter(|_| target.variant == Variant::Default)?;
     let (works, claim) = (limit.verified?, limit.advertised?);
-    let message = format!("One buffer of {works} works, although only {claim} is advertised. Another driver version may not allow it.");
-    (works > claim).then(|| finding("more-than-advertised", Severity::Info, target, Some(Op::Alloc), Some(works), message))
+    let message = format!(
+        "One buffer of {works} works, although only {claim} is advertised. Another driver version may not allow it."
+    );
+    (works > claim).then(|| {
+        finding("more-than-advertised", Severity::Info, target, Some(Op::Alloc), Some(works), message)
+    })
 }
 
 fn fragmented(target: &Target) -> Option<Finding> {
-    let alloc = target.results.limits.get(&Op::Alloc).filter(|limit| stops_as(limit, StopKind::Refused) || stops_as(limit, StopKind::Advertised))?;
+    let alloc = target
+        .results
+        .limits
+        .get(&Op::Alloc)
+        .filter(|limit| stops_as(limit, StopKind::Refused) || stops_as(limit, StopKind::Advertised))?;
     let (one, all) = (alloc.verified?, verified(target, Op::Total)?);
-    let whose = target.claims.limits_set_by.as_ref().map(|layer| format!(" That cap is {layer}'s own, not the driver's.")).unwrap_or_default();
-    let message = format!("The memory is there, but not in one piece: {all} was held in all, and one buffer stops at {one}.{whose}");
+    let whose = target
+        .claims
+        .limits_set_by
+        .as_ref()
+        .map(|layer| format!(" That cap is {layer}'s own, not the driver's."))
+        .unwrap_or_default();
+    let message = format!(
+        "The memory is there, but not in one piece: {all} was held in all, and one buffer stops at {one}.{whose}"
+    );
     (all > one + one / 10).then(|| Finding {
         repeat: Some(format!("gpumem probe --device {} --op alloc,total", target.id)),
         ..finding("fragmented", Severity::Info, target, Some(Op::Alloc), Some(one), message)
@@ -75,12 +115,19 @@ fn fragmented(target: &Target) -> Option<Finding> {
 }
 
 fn short_of_cliff(target: &Target) -> Option<Finding> {
-    let next_cliff = |limit: &Limit| Bytes::CLIFFS.into_iter().find(|cliff| limit.verified.unwrap_or_default() <= *cliff);
-    let bound = target.results.limits.iter().filter(|(op, limit)| **op != Op::Total && stops_as(limit, StopKind::Budget));
-    let short: Vec<_> = bound.filter_map(|(op, limit)| Some((*op, next_cliff(limit)?, limit.stop.as_ref()?))).collect();
+    let next_cliff =
+        |limit: &Limit| Bytes::CLIFFS.into_iter().find(|cliff| limit.verified.unwrap_or_default() <= *cliff);
+    let bound = target
+        .results
+        .limits
+        .iter()
+        .filter(|(op, limit)| **op != Op::Total && stops_as(limit, StopKind::Budget));
+    let short: Vec<_> =
+        bound.filter_map(|(op, limit)| Some((*op, next_cliff(limit)?, limit.stop.as_ref()?))).collect();
     let (_, cliff, stop) = short.iter().min_by_key(|(_, cliff, _)| *cliff)?;
     let ops: Vec<_> = short.iter().map(|(op, ..)| op.name()).collect();
-    let paired = short.iter().any(|(op, ..)| matches!(op, Op::Copy | Op::Upload | Op::Download | Op::NdArray));
+    let paired =
+        short.iter().any(|(op, ..)| matches!(op, Op::Copy | Op::Upload | Op::Download | Op::NdArray));
     let needed = if paired { Bytes::gib(9) } else { Bytes::gib(9) / 2 };
     let mut message = format!(
         "The memory budget ended before the cliff at {cliff}, so faults there are not ruled out for {}. \
@@ -105,10 +152,16 @@ fn disagreements(target: &Target) -> Vec<Finding> {
         let (works, stop) = (limit.verified?, limit.stop.as_ref()?);
         let measured = match (stop.kind.outcome(), stop.at) {
             _ if works >= from => format!("{works} was verified"),
-            (Some(outcome), Some(at)) if outcome != expected || at + Bytes::PAGE * 2 < from => format!("it was {outcome} at {at}"),
+            (Some(outcome), Some(at)) if outcome != expected || at + Bytes::PAGE * 2 < from => {
+                format!("it was {outcome} at {at}")
+            }
             _ => return None,
         };
-        let message = format!("The version gate {} expects one {} to be {expected} from {from}, but {measured}. The measurement stands.", gate.id, noun(op));
+        let message = format!(
+            "The version gate {} expects one {} to be {expected} from {from}, but {measured}. The measurement stands.",
+            gate.id,
+            noun(op)
+        );
         Some(finding("gate-disagrees", Severity::Info, target, Some(op), Some(works), message))
     };
     pairs.filter_map(disagreement).collect()
@@ -116,7 +169,11 @@ fn disagreements(target: &Target) -> Vec<Finding> {
 
 fn safe_chunk(target: &Target) -> Option<Finding> {
     let (op, smallest) = target.results.safe_chunks.iter().min_by_key(|(_, safe)| safe.chunk)?;
-    let each = target.results.safe_chunks.iter().map(|(op, safe)| format!("{op} in chunks of {}, proven over {}", safe.chunk, safe.over));
+    let each = target
+        .results
+        .safe_chunks
+        .iter()
+        .map(|(op, safe)| format!("{op} in chunks of {}, proven over {}", safe.chunk, safe.over));
     let message = format!("Safe chunk size: {}.", each.collect::<Vec<_>>().join("; "));
     Some(finding("safe-chunk", Severity::Info, target, Some(*op), Some(smallest.chunk), message))
 }

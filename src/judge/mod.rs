@@ -28,7 +28,9 @@ pub fn conclude(report: &mut Report) {
     }
     for finding in &mut findings {
         finding.advice.extend(advice::for_finding(finding, report));
-        if let (Some(repeat), Some(cap)) = (&mut finding.repeat, report.run.max_memory) && !repeat.contains("--max-memory") {
+        if let (Some(repeat), Some(cap)) = (&mut finding.repeat, report.run.max_memory)
+            && !repeat.contains("--max-memory")
+        {
             *repeat += &format!(" --max-memory {}", cap.as_argument());
         }
     }
@@ -37,7 +39,14 @@ pub fn conclude(report: &mut Report) {
 }
 
 /// A finding about one operation of a target, with the command that probes it again.
-fn finding(code: &str, severity: Severity, target: &Target, op: Option<Op>, size: Option<Bytes>, message: String) -> Finding {
+fn finding(
+    code: &str,
+    severity: Severity,
+    target: &Target,
+    op: Option<Op>,
+    size: Option<Bytes>,
+    message: String,
+) -> Finding {
     let only = op.map(|op| format!(" --op {op}")).unwrap_or_default();
     let reach = target.results.reach.filter(|reach| *reach != crate::terms::Reach::Legal && op.is_some());
     let reach = reach.map(|reach| format!(" --reach {reach}")).unwrap_or_default();

@@ -17,16 +17,25 @@ fn for_direction(rows: &[BenchRow], direction: Direction) -> Option<Recommendati
     rated.sort_by_key(|(_, row)| std::cmp::Reverse(row.bytes_per_second));
     let (index, best) = *rated.first()?;
     let noise = |row: &BenchRow| row.spread.filter(|_| row.repetitions >= 3).unwrap_or(f64::INFINITY);
-    let ties = |other: &BenchRow| rate(best) / rate(other) - 1.0 <= LEAST_LEAD.max(2.0 * (noise(best) + noise(other)));
+    let ties = |other: &BenchRow| {
+        rate(best) / rate(other) - 1.0 <= LEAST_LEAD.max(2.0 * (noise(best) + noise(other)))
+    };
     let tied: Vec<_> = rated[1..].iter().filter(|(_, row)| ties(row)).map(|(_, row)| row.label()).collect();
 
     let mut message = match (rated.get(1), tied.is_empty()) {
         (None, _) if own().count() == 1 => return None,
         (None, _) => format!("Use {}: nothing else worked.", best.label()),
-        (Some((_, next)), true) => format!("Use {}: {:.2} times as fast as the next best, beyond the noise.", best.label(), rate(best) / rate(next)),
-        (Some(_), false) => format!("No winner: {}, {} are within the noise of each other.", best.label(), tied.join(", ")),
+        (Some((_, next)), true) => format!(
+            "Use {}: {:.2} times as fast as the next best, beyond the noise.",
+            best.label(),
+            rate(best) / rate(next)
+        ),
+        (Some(_), false) => {
+            format!("No winner: {}, {} are within the noise of each other.", best.label(), tied.join(", "))
+        }
     };
-    let faulty: Vec<_> = own().filter(|(_, row)| row.outcome.is_fault()).map(|(_, row)| row.label()).collect();
+    let faulty: Vec<_> =
+        own().filter(|(_, row)| row.outcome.is_fault()).map(|(_, row)| row.label()).collect();
     if !faulty.is_empty() {
         message += &format!(" Avoid {}.", faulty.join(" and "));
     }

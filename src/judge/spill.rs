@@ -13,10 +13,12 @@ const LARGEST_CACHE: Bytes = Bytes::mib(256);
 
 /// The last sample at full speed and the first after it, if the rate collapses and stays down.
 fn collapse(rates: &[RateSample], cache: Option<Bytes>) -> Option<(RateSample, RateSample)> {
-    let uncached: Vec<_> = rates.iter().filter(|sample| sample.size >= cache.unwrap_or(LARGEST_CACHE)).collect();
+    let uncached: Vec<_> =
+        rates.iter().filter(|sample| sample.size >= cache.unwrap_or(LARGEST_CACHE)).collect();
     (1..uncached.len()).find_map(|at| {
         let before = uncached[at - 1];
-        let stays_down = uncached[at..].iter().all(|sample| sample.bytes_per_second < before.bytes_per_second / COLLAPSE);
+        let stays_down =
+            uncached[at..].iter().all(|sample| sample.bytes_per_second < before.bytes_per_second / COLLAPSE);
         stays_down.then(|| (*before, *uncached[at]))
     })
 }
@@ -39,13 +41,19 @@ mod tests {
 
     /// `rates` are in GB/s, from 16 MiB on, doubling.
     fn collapses_at(rates: &[u64], cache: Option<Bytes>) -> Option<Bytes> {
-        let sample = |(step, rate): (u32, &u64)| RateSample { size: Bytes::mib(16 << step), bytes_per_second: rate * 1_000_000_000 };
+        let sample = |(step, rate): (u32, &u64)| RateSample {
+            size: Bytes::mib(16 << step),
+            bytes_per_second: rate * 1_000_000_000,
+        };
         collapse(&(0..).zip(rates).map(sample).collect::<Vec<_>>(), cache).map(|(_, slow)| slow.size)
     }
 
     #[test]
     fn a_lasting_collapse_past_the_caches_is_spill() {
-        assert_eq!(collapses_at(&[2000, 2000, 400, 400, 400, 400, 12, 12], Some(Bytes::mib(64))), Some(Bytes::gib(1)));
+        assert_eq!(
+            collapses_at(&[2000, 2000, 400, 400, 400, 400, 12, 12], Some(Bytes::mib(64))),
+            Some(Bytes::gib(1))
+        );
     }
 
     #[test]

@@ -44,7 +44,12 @@ impl Row {
 
     fn finish(self) -> BenchRow {
         // A row that was cut short from outside keeps the verified times that it has.
-        if let Some(halt) = self.trial.as_ref().err().filter(|halt| halt.outcome() != Outcome::Skipped || self.timings.is_empty()) {
+        if let Some(halt) = self
+            .trial
+            .as_ref()
+            .err()
+            .filter(|halt| halt.outcome() != Outcome::Skipped || self.timings.is_empty())
+        {
             return BenchRow { outcome: halt.outcome(), detail: Some(halt.stop.detail.clone()), ..self.row };
         }
         let rate = |(time, _)| RateSample::new(self.row.size, time).bytes_per_second;
@@ -74,7 +79,9 @@ impl Holders {
             }
             let result = match session.bound(op).filter(|bound| bound.size < size) {
                 Some(bound) => Err(Halt { stop: bound.stop, in_setup: true }),
-                None => session.run(op, op.name(), Trial::new(Action::Hold, place, size, Proof::Sparse)).map(drop),
+                None => {
+                    session.run(op, op.name(), Trial::new(Action::Hold, place, size, Proof::Sparse)).map(drop)
+                }
             };
             let result = result.map_err(|mut halt| {
                 if halt.stop.kind.is_failure() || halt.in_setup {
@@ -91,7 +98,8 @@ impl Holders {
 pub fn bench(session: &mut Session<'_>, request: &BenchRequest) {
     // All planning comes first, because its trials would evict the warm buffers.
     let mut holders = Holders::default();
-    let plans: Vec<_> = request.directions.iter().map(|direction| plan(session, request, *direction, &mut holders)).collect();
+    let plans: Vec<_> =
+        request.directions.iter().map(|direction| plan(session, request, *direction, &mut holders)).collect();
     let (mut done, steps) = (0, 2 * plans.iter().map(Vec::len).sum::<usize>());
     for mut rows in plans {
         // Transfers of two GPUs share the host's memory bus.
@@ -123,18 +131,32 @@ fn time(session: &mut Session<'_>, rows: &mut [Row]) {
     while let Some(needs) = rows.iter().rev().find_map(open) {
         for row in rows.iter_mut().filter(|row| open(row).as_ref() == Some(&needs)) {
             // Fresh memory is written in full first, and must be warm on the run after that.
-            if !row.run(session, Proof::Sparse) && !row.run(session, Proof::Full) && !row.run(session, Proof::Sparse) {
-                row.trial = Err(Halt::new(StopKind::Skipped, "its buffers were lost each time before it could be timed"));
+            if !row.run(session, Proof::Sparse)
+                && !row.run(session, Proof::Full)
+                && !row.run(session, Proof::Sparse)
+            {
+                row.trial = Err(Halt::new(
+                    StopKind::Skipped,
+                    "its buffers were lost each time before it could be timed",
+                ));
             }
         }
     }
 }
 
 /// The rows of one direction, from the shortest command to the longest.
-fn plan(session: &mut Session<'_>, request: &BenchRequest, direction: Direction, holders: &mut Holders) -> Vec<Row> {
+fn plan(
+    session: &mut Session<'_>,
+    request: &BenchRequest,
+    direction: Direction,
+    holders: &mut Holders,
+) -> Vec<Row> {
     let adapter = session.adapter();
     let (abilities, align) = (&adapter.abilities, adapter.abilities.copy_align);
-    let host_memory = request.host_memory.or(abilities.host_memories.first().copied()).filter(|_| direction != Direction::D2d);
+    let host_memory = request
+        .host_memory
+        .or(abilities.host_memories.first().copied())
+        .filter(|_| direction != Direction::D2d);
     let (from, to) = places((direction.op(), host_memory));
     let sides = [from.unwrap_or(to), to];
 
@@ -143,8 +165,13 @@ fn plan(session: &mut Session<'_>, request: &BenchRequest, direction: Direction,
     let size = request.size.filter(|_| halted.is_some()).unwrap_or(request.size_within(fits.size));
     let requested = request.size.filter(|asked| size < *asked);
     if let Some(asked) = requested {
-        let outcome = if size > Bytes::ZERO { format!("It ran at {size}") } else { "It did not run".to_owned() };
-        let note = format!("{direction} of {asked} needs two buffers, {} in all, but {}. {outcome}.", asked * 2, fits.stop.detail);
+        let outcome =
+            if size > Bytes::ZERO { format!("It ran at {size}") } else { "It did not run".to_owned() };
+        let note = format!(
+            "{direction} of {asked} needs two buffers, {} in all, but {}. {outcome}.",
+            asked * 2,
+            fits.stop.detail
+        );
         session.context.observer.notice(&format!("{}: {note}", session.id));
         session.results.notes.push(note);
     }
@@ -179,7 +206,8 @@ fn plan(session: &mut Session<'_>, request: &BenchRequest, direction: Direction,
     }
 
     let padded = size.round_up(align);
-    let halves = std::iter::successors(Some((padded - Bytes(1)).power_of_two_below()), |piece| Some(*piece / 2));
+    let halves =
+        std::iter::successors(Some((padded - Bytes(1)).power_of_two_below()), |piece| Some(*piece / 2));
     let smallest = Bytes::PAGE.max(padded / MOST_ALLOCATIONS);
     let mut pieces = [padded].into_iter().chain(halves.take_while(|piece| *piece >= smallest));
     let piece = pieces.find(|piece| holders.check(session, sides, *piece).is_ok()).unwrap_or(padded);
@@ -205,7 +233,10 @@ fn plan(session: &mut Session<'_>, request: &BenchRequest, direction: Direction,
         let chunks = request.chunks(size, piece).into_iter().map(Some).chain([None]);
         rows.extend(chunks.map(|chunk| row(Strategy::Engine, chunk, trial(Strategy::Engine, chunk))));
     }
-    let competes = request.strategies.is_empty() && request.chunks.is_none() && abilities.no_kernels.is_none() && !abilities.slow_kernels;
+    let competes = request.strategies.is_empty()
+        && request.chunks.is_none()
+        && abilities.no_kernels.is_none()
+        && !abilities.slow_kernels;
     if direction == Direction::D2d && (competes || request.strategies.contains(&Strategy::Kernel)) {
         let chunk = Some(piece.min(adapter.claims.binding())).filter(|chunk| *chunk < size);
         let planned = match &abilities.no_kernels {
@@ -215,8 +246,11 @@ fn plan(session: &mut Session<'_>, request: &BenchRequest, direction: Direction,
         rows.push(row(Strategy::Kernel, chunk, planned));
     }
     let unaligned = |size: Bytes| size.round_up(align) != size;
-    let note = format!("This API copies whole words, so lengths were rounded up to a multiple of {}.", align.0);
-    if (unaligned(size) || rows.iter().filter_map(|row| row.row.chunk).any(unaligned)) && !session.results.notes.contains(&note) {
+    let note =
+        format!("This API copies whole words, so lengths were rounded up to a multiple of {}.", align.0);
+    if (unaligned(size) || rows.iter().filter_map(|row| row.row.chunk).any(unaligned))
+        && !session.results.notes.contains(&note)
+    {
         session.results.notes.push(note);
     }
     rows

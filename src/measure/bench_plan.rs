@@ -33,9 +33,16 @@ impl BenchRequest {
         let mut chunks = self.chunks.clone().unwrap_or_else(|| {
             let usual: Vec<_> = SWEEP.into_iter().filter(|chunk| *chunk < size).collect();
             let fractions = [size / 16, size / 4].map(Bytes::power_of_two_below);
-            if usual.len() >= 2 { usual } else { fractions.into_iter().filter(|chunk| *chunk >= Bytes::PAGE).collect() }
+            if usual.len() >= 2 {
+                usual
+            } else {
+                fractions.into_iter().filter(|chunk| *chunk >= Bytes::PAGE).collect()
+            }
         });
-        if piece < size && self.chunks.as_ref().is_none_or(Vec::is_empty) && chunks.iter().all(|chunk| *chunk > piece) {
+        if piece < size
+            && self.chunks.as_ref().is_none_or(Vec::is_empty)
+            && chunks.iter().all(|chunk| *chunk > piece)
+        {
             chunks.push(piece);
         }
         chunks.sort_unstable();

@@ -65,7 +65,9 @@ impl Budget {
 
     /// How much of `needs` is device memory, and how much is host RAM.
     pub fn shares(&self, needs: &[Need]) -> (Bytes, Bytes) {
-        let sum = |on_device| needs.iter().filter(|need| is_on_device(need.place) == on_device).map(|need| need.size).sum();
+        let sum = |on_device| {
+            needs.iter().filter(|need| is_on_device(need.place) == on_device).map(|need| need.size).sum()
+        };
         let (device, host): (Bytes, Bytes) = (sum(true), sum(false));
         match self.backing {
             Backing::Own => (device, host),
@@ -81,12 +83,25 @@ impl Budget {
         let searched = if self.backing == Backing::Shared { in_ram - on_device } else { in_ram };
         let (free, available) = (self.free, self.ram.available);
         let ceilings = [
-            self.max_memory.map(|cap| (cap, Bytes::from_usize(places.len()), format!("--max-memory is {cap}"))),
+            self.max_memory
+                .map(|cap| (cap, Bytes::from_usize(places.len()), format!("--max-memory is {cap}"))),
             (open_ended && self.max_memory.is_none()).then(|| {
-                (OPEN_ENDED, searched, format!("a search takes {OPEN_ENDED} of RAM at most; --max-memory changes that"))
+                (
+                    OPEN_ENDED,
+                    searched,
+                    format!("a search takes {OPEN_ENDED} of RAM at most; --max-memory changes that"),
+                )
             }),
-            Some((free - self.device_reserve(), on_device, format!("{free} is free on the device, less {} in reserve", self.device_reserve()))),
-            Some((self.ram_ceiling(), in_ram, format!("{available} of RAM is available, less {} in reserve", ram_reserve(self.ram)))),
+            Some((
+                free - self.device_reserve(),
+                on_device,
+                format!("{free} is free on the device, less {} in reserve", self.device_reserve()),
+            )),
+            Some((
+                self.ram_ceiling(),
+                in_ram,
+                format!("{available} of RAM is available, less {} in reserve", ram_reserve(self.ram)),
+            )),
         ];
         let bounds = ceilings.into_iter().flatten().filter(|(_, buffers, _)| buffers.0 > 0);
         bounds.fold(Bound::new(Bytes::MAX, StopKind::Budget, ""), |lowest, (ceiling, buffers, why)| {
@@ -141,8 +156,14 @@ mod tests {
     fn max_memory_replaces_the_search_cap_and_never_lifts_the_ceiling() {
         let cpu = budget(Backing::Ram, 0, 20);
         assert_eq!(cpu.largest(&PAIR, true).size, Bytes::gib(9) / 2);
-        assert_eq!(Budget { max_memory: Some(Bytes::gib(16)), ..cpu }.largest(&UPLOAD, true).size, Bytes::gib(8));
-        assert_eq!(Budget { max_memory: Some(Bytes::gib(99)), ..cpu }.largest(&PAIR, true).size, Bytes::gib(9));
+        assert_eq!(
+            Budget { max_memory: Some(Bytes::gib(16)), ..cpu }.largest(&UPLOAD, true).size,
+            Bytes::gib(8)
+        );
+        assert_eq!(
+            Budget { max_memory: Some(Bytes::gib(99)), ..cpu }.largest(&PAIR, true).size,
+            Bytes::gib(9)
+        );
     }
 
     #[test]
@@ -156,6 +177,10 @@ mod tests {
         let wanted = (Bytes::gib(8), Bytes::gib(8));
         assert_eq!(card.objection(wanted, Some(card.free), card.ram), None);
         assert!(card.objection(wanted, Some(Bytes::gib(8)), card.ram).unwrap().contains("on the device"));
-        assert!(card.objection(wanted, None, Ram { available: Bytes::gib(9), ..card.ram }).unwrap().contains("RAM"));
+        assert!(
+            card.objection(wanted, None, Ram { available: Bytes::gib(9), ..card.ram })
+                .unwrap()
+                .contains("RAM")
+        );
     }
 }

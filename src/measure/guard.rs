@@ -46,10 +46,20 @@ impl Guard {
             _ if adapter.abilities.shares_host_ram => Backing::Shared,
             _ => Backing::Own,
         };
-        let watchdog = gpu && adapter.abilities.watchdog.unwrap_or_else(|| display::is_driven_by(adapter.identity.pci.as_deref()));
+        let watchdog = gpu
+            && adapter
+                .abilities
+                .watchdog
+                .unwrap_or_else(|| display::is_driven_by(adapter.identity.pci.as_deref()));
         let max_memory = context.settings.max_memory;
         Self {
-            budget: Budget { backing, free: Bytes::ZERO, drives_display: watchdog, ram: Ram::default(), max_memory },
+            budget: Budget {
+                backing,
+                free: Bytes::ZERO,
+                drives_display: watchdog,
+                ram: Ram::default(),
+                max_memory,
+            },
             held: Bytes::ZERO,
             exclusive: false,
             ram_lock: Lock::default(),
@@ -61,7 +71,12 @@ impl Guard {
     }
 
     /// Fixes the budget once the device is open, and returns any assumption that it rests on.
-    pub fn settle(&mut self, adapter: &Adapter, idle: &Holding, borrow: impl FnOnce() -> Option<(Bytes, &'static str)>) -> Option<String> {
+    pub fn settle(
+        &mut self,
+        adapter: &Adapter,
+        idle: &Holding,
+        borrow: impl FnOnce() -> Option<(Bytes, &'static str)>,
+    ) -> Option<String> {
         self.budget.ram = Ram::read();
         self.idle_resident = idle.resident.unwrap_or_default();
         if self.budget.backing == Backing::Ram {
@@ -70,11 +85,21 @@ impl Guard {
         let total = adapter.claims.memory_total;
         let (free, note) = match (idle.free, total) {
             (Some(free), _) => (free, None),
-            _ if let Some((free, api)) = borrow() => (free, Some(format!("Free memory was read through {api}."))),
-            (None, Some(total)) => (total / 4 * 3, Some("No API tells what is free, so 75% of the total was assumed.".to_owned())),
+            _ if let Some((free, api)) = borrow() => {
+                (free, Some(format!("Free memory was read through {api}.")))
+            }
+            (None, Some(total)) => (
+                total / 4 * 3,
+                Some("No API tells what is free, so 75% of the total was assumed.".to_owned()),
+            ),
             (None, None) => {
                 let assumed = Bytes::gib(2);
-                (assumed, Some(format!("No API tells how much memory there is, so {assumed} was assumed to be free.")))
+                (
+                    assumed,
+                    Some(format!(
+                        "No API tells how much memory there is, so {assumed} was assumed to be free."
+                    )),
+                )
             }
         };
         // Some drivers report more free memory than there is.
@@ -116,10 +141,14 @@ impl Guard {
         }
         let (device, mut host) = self.budget.shares(&holding.missing);
         // Plain RAM is taken when it is touched, so buffers that exist may not count yet.
-        if let (Backing::Ram, Some(resident)) = (self.budget.backing, holding.resident) && cfg!(target_os = "linux") {
+        if let (Backing::Ram, Some(resident)) = (self.budget.backing, holding.resident)
+            && cfg!(target_os = "linux")
+        {
             host = host.max(self.held - (resident - self.idle_resident));
         }
-        self.budget.objection((device, host), holding.free, Ram::read()).map_or(Ok(()), |why| Err(Halt::new(StopKind::Budget, why)))
+        self.budget
+            .objection((device, host), holding.free, Ram::read())
+            .map_or(Ok(()), |why| Err(Halt::new(StopKind::Budget, why)))
     }
 
     /// Keeps submissions short, or says why one command cannot be.

@@ -42,11 +42,21 @@ impl Inventory {
             match listed {
                 Ok(adapters) => {
                     let found = adapters.into_iter().enumerate();
-                    inventory.found.extend(found.map(|(index, adapter)| Found { backend, index, adapter, device: 0 }));
+                    inventory.found.extend(found.map(|(index, adapter)| Found {
+                        backend,
+                        index,
+                        adapter,
+                        device: 0,
+                    }));
                 }
                 Err((absence, fault)) => {
                     let name = Some(backend.name.to_owned());
-                    inventory.unavailable.push(Unavailable { api: backend.api, backend: name, absence, fault });
+                    inventory.unavailable.push(Unavailable {
+                        api: backend.api,
+                        backend: name,
+                        absence,
+                        fault,
+                    });
                 }
             }
         }
@@ -59,7 +69,9 @@ impl Inventory {
         if of.adapter.identity == Identity::default() {
             return None;
         }
-        let absent = |backend: &Backend| self.unavailable.iter().any(|api| api.backend.as_deref() == Some(backend.name));
+        let absent = |backend: &Backend| {
+            self.unavailable.iter().any(|api| api.backend.as_deref() == Some(backend.name))
+        };
         let fresh = Self::of(context, |backend| !absent(backend));
         let device = fresh.found.iter().find(|found| found.id() == of.id())?.device;
         let siblings = fresh.found.iter().filter(|found| found.device == device);
@@ -68,12 +80,16 @@ impl Inventory {
 
     /// All that any API knows of one device.
     pub fn describe(&self, device: usize, id: usize) -> Device {
-        let adapters = || self.found.iter().filter(|found| found.device == device).map(|found| &found.adapter);
+        let adapters =
+            || self.found.iter().filter(|found| found.device == device).map(|found| &found.adapter);
         let vendor_id = adapters().find_map(|adapter| adapter.vendor_id);
         Device {
             id,
             name: adapters().map(|adapter| adapter.name.clone()).next().unwrap_or_default(),
-            kind: adapters().map(|adapter| adapter.kind).find(|kind| *kind != Kind::Unknown).unwrap_or(Kind::Unknown),
+            kind: adapters()
+                .map(|adapter| adapter.kind)
+                .find(|kind| *kind != Kind::Unknown)
+                .unwrap_or(Kind::Unknown),
             vendor: vendor_id.and_then(vendor_name).map(str::to_owned),
             vendor_id,
             identity: Identity {
@@ -92,7 +108,8 @@ fn enumerate(context: &Context<'_>, backend: &Backend) -> Result<Vec<Adapter>, (
         let overhear = |line: &str| context.observer.driver_output(backend.name, line);
         Worker::spawn()?.call(&request, context.patience(Bytes::ZERO), &overhear)
     };
-    let again = |lost: Lost| if matches!(lost.death, Death::Crashed | Death::Disturbed) { ask() } else { Err(lost) };
+    let again =
+        |lost: Lost| if matches!(lost.death, Death::Crashed | Death::Disturbed) { ask() } else { Err(lost) };
     match ask().or_else(again) {
         Ok(Reply::Adapters(listed)) => listed.map_err(|absence| (absence, None)),
         Ok(other) => Err((Absence { reason: format!("unexpected reply {other:?}"), hint: None }, None)),
@@ -100,7 +117,10 @@ fn enumerate(context: &Context<'_>, backend: &Backend) -> Result<Vec<Adapter>, (
             Outcome::Skipped => (Absence { reason: lost.detail, hint: None }, None),
             outcome => {
                 let reason = format!("the driver {outcome} while listing its devices: {}", lost.detail);
-                (Absence::new(reason, "update or reinstall the driver; -vv shows all that it printed"), Some(outcome))
+                (
+                    Absence::new(reason, "update or reinstall the driver; -vv shows all that it printed"),
+                    Some(outcome),
+                )
             }
         }),
     }
@@ -109,7 +129,8 @@ fn enumerate(context: &Context<'_>, backend: &Backend) -> Result<Vec<Adapter>, (
 /// Numbers the physical devices. Adapters merge only on an identity that they share.
 fn group(all: &mut [Found]) {
     let same = |one: &Option<String>, other: &Option<String>| one.is_some() && one == other;
-    let differ = |one: &Option<String>, other: &Option<String>| one.is_some() && other.is_some() && one != other;
+    let differ =
+        |one: &Option<String>, other: &Option<String>| one.is_some() && other.is_some() && one != other;
     let one_driver = |one: &Found, other: &Found| {
         one.backend.name == other.backend.name && one.adapter.claims.driver == other.adapter.claims.driver
     };
@@ -119,14 +140,17 @@ fn group(all: &mut [Found]) {
         // One driver lists several devices at an address when they are slices of a card.
         let at_address = || all.iter().filter(|found| same(&found.adapter.identity.pci, &mine.pci));
         let sliced = at_address().any(|one| {
-            one.adapter.name.contains(" MIG ") || at_address().any(|other| one.index != other.index && one_driver(one, other))
+            one.adapter.name.contains(" MIG ")
+                || at_address().any(|other| one.index != other.index && one_driver(one, other))
         });
         let twin = all[..at].iter().find(|earlier| {
             let theirs = &earlier.adapter.identity;
-            let taken = all[..at].iter().any(|member| member.device == earlier.device && one_driver(member, this));
+            let taken =
+                all[..at].iter().any(|member| member.device == earlier.device && one_driver(member, this));
             !taken
                 && !differ(&mine.pci, &theirs.pci)
-                && (same(&mine.uuid, &theirs.uuid) || !sliced && (same(&mine.luid, &theirs.luid) || same(&mine.pci, &theirs.pci)))
+                && (same(&mine.uuid, &theirs.uuid)
+                    || !sliced && (same(&mine.luid, &theirs.luid) || same(&mine.pci, &theirs.pci)))
         });
         all[at].device = twin.map_or(next, |twin| twin.device);
         next = next.max(all[at].device + 1);
@@ -159,23 +183,36 @@ pub mod tests {
     }
 
     fn devices(rows: &[(&str, &str, &str)]) -> Vec<usize> {
-        let rows: Vec<_> = rows.iter().map(|(name, uuid, pci)| (*name, Kind::Discrete, *uuid, *pci)).collect();
+        let rows: Vec<_> =
+            rows.iter().map(|(name, uuid, pci)| (*name, Kind::Discrete, *uuid, *pci)).collect();
         inventory(&rows).found.iter().map(|found| found.device).collect()
     }
 
     #[test]
     fn adapters_merge_on_a_shared_identity_and_never_on_a_name() {
-        let rows = [("cuda", "a", "1"), ("cuda", "b", "2"), ("vulkan", "b", ""), ("opencl", "x", "1"), ("wgpu-vulkan", "", "")];
+        let rows = [
+            ("cuda", "a", "1"),
+            ("cuda", "b", "2"),
+            ("vulkan", "b", ""),
+            ("opencl", "x", "1"),
+            ("wgpu-vulkan", "", ""),
+        ];
         assert_eq!(devices(&rows), [0, 1, 1, 0, 2]);
     }
 
     #[test]
     fn slices_of_one_card_stay_apart() {
-        assert_eq!(devices(&[("cuda", "a", "1"), ("cuda", "b", "1"), ("vulkan", "c", "1"), ("opencl", "b", "1")]), [0, 1, 2, 1]);
+        assert_eq!(
+            devices(&[("cuda", "a", "1"), ("cuda", "b", "1"), ("vulkan", "c", "1"), ("opencl", "b", "1")]),
+            [0, 1, 2, 1]
+        );
     }
 
     #[test]
     fn cards_that_share_a_uuid_stay_apart() {
-        assert_eq!(devices(&[("vulkan", "a", ""), ("vulkan", "a", ""), ("opencl", "b", "1"), ("hip", "b", "2")]), [0, 1, 2, 3]);
+        assert_eq!(
+            devices(&[("vulkan", "a", ""), ("vulkan", "a", ""), ("opencl", "b", "1"), ("hip", "b", "2")]),
+            [0, 1, 2, 3]
+        );
     }
 }

@@ -45,7 +45,11 @@ fn open(path: &Path) -> io::Result<File> {
         #[cfg(unix)]
         _created.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
     }
-    if fs::symlink_metadata(path)?.is_file() { File::open(path) } else { Err(io::Error::other("not a plain file")) }
+    if fs::symlink_metadata(path)?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::other("not a plain file"))
+    }
 }
 
 /// Takes `wanted` of `paths` or none, so that two waiters cannot block each other.
@@ -74,7 +78,9 @@ fn acquire(context: &Context<'_>, names: &[String], wanted: usize, what: &str) -
             Ok(None) => {}
             Err(error) => {
                 let folder = folder.display();
-                context.observer.notice(&format!("cannot lock {what} in {folder} ({error}); set GPUMEM_LOCK_DIR to a writable folder"));
+                context.observer.notice(&format!(
+                    "cannot lock {what} in {folder} ({error}); set GPUMEM_LOCK_DIR to a writable folder"
+                ));
                 return Ok(Lock::default());
             }
         }
@@ -82,10 +88,16 @@ fn acquire(context: &Context<'_>, names: &[String], wanted: usize, what: &str) -
             return Err("interrupted".to_owned());
         }
         if start.elapsed() >= limit {
-            return Err(format!("busy: another gpumem run still held {what} after {} s (--lock-wait)", limit.as_secs_f64()));
+            return Err(format!(
+                "busy: another gpumem run still held {what} after {} s (--lock-wait)",
+                limit.as_secs_f64()
+            ));
         }
         if !std::mem::replace(&mut told, true) {
-            context.observer.notice(&format!("waiting up to {} s for another gpumem run to release {what}", limit.as_secs_f64()));
+            context.observer.notice(&format!(
+                "waiting up to {} s for another gpumem run to release {what}",
+                limit.as_secs_f64()
+            ));
         }
         std::thread::sleep(Duration::from_millis(fastrand::u64(30..90)));
     }

@@ -44,7 +44,11 @@ pub struct Extent {
 
 impl Work {
     fn is_listing(&self) -> bool {
-        self.probe.is_none() && self.bench.is_none() && self.interference.is_none() && !self.overhead && self.peers.is_none()
+        self.probe.is_none()
+            && self.bench.is_none()
+            && self.interference.is_none()
+            && !self.overhead
+            && self.peers.is_none()
     }
 }
 
@@ -110,6 +114,9 @@ fn in_parallel<I: Send, T: Send>(items: impl IntoIterator<Item = I>, work: impl 
     std::thread::scope(|scope| {
         let work = &work;
         let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(move || work(item))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
     })
 }

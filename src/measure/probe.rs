@@ -93,10 +93,16 @@ impl Prober<'_, '_> {
         let adapter = self.session.adapter();
         let plain = |ops: &[Op]| ops.iter().map(|op| (*op, None)).collect::<Vec<_>>();
         let (early, late): (&[Op], &[Op]) = match adapter.kind {
-            Kind::Cpu => (&[Op::Pinned, Op::Alloc, Op::Fill, Op::Kernel, Op::Copy], &[Op::Total, Op::NdArray]),
+            Kind::Cpu => {
+                (&[Op::Pinned, Op::Alloc, Op::Fill, Op::Kernel, Op::Copy], &[Op::Total, Op::NdArray])
+            }
             _ => (&[Op::Alloc, Op::Copy, Op::Fill, Op::Pinned], &[Op::Total, Op::Kernel, Op::NdArray]),
         };
-        let transfers = adapter.abilities.host_memories.iter().flat_map(|host| [Op::Upload, Op::Download].map(|op| (op, Some(*host))));
+        let transfers = adapter
+            .abilities
+            .host_memories
+            .iter()
+            .flat_map(|host| [Op::Upload, Op::Download].map(|op| (op, Some(*host))));
         let wanted = |(op, _): &Subject| match &self.request.ops[..] {
             [] => *op != Op::NdArray || adapter.abilities.arrays,
             ops => ops.contains(op),
@@ -108,7 +114,9 @@ impl Prober<'_, '_> {
         let abilities = &self.session.adapter().abilities;
         match op {
             Op::Kernel => abilities.no_kernels.clone(),
-            Op::Pinned if !abilities.host_memories.contains(&HostMemory::Pinned) => Some("this API has no pinned memory".to_owned()),
+            Op::Pinned if !abilities.host_memories.contains(&HostMemory::Pinned) => {
+                Some("this API has no pinned memory".to_owned())
+            }
             Op::NdArray if !abilities.arrays => Some("only Metal has MPSNDArray".to_owned()),
             _ => None,
         }
@@ -145,7 +153,9 @@ impl Prober<'_, '_> {
         let step = self.session.adapter().abilities.step(op);
         let budget = self.session.budget().largest(&held(subject), goal.is_none());
         let mut room = match goal {
-            Some(goal) => Bound::new(goal.round_up(step), StopKind::Required, "no more was required").min(budget),
+            Some(goal) => {
+                Bound::new(goal.round_up(step), StopKind::Required, "no more was required").min(budget)
+            }
             None => budget,
         };
         room = room.min(Bound::new(self.ceiling, StopKind::Skipped, "not taken further"));
@@ -165,7 +175,8 @@ impl Prober<'_, '_> {
     /// The size of each allocation of `total`.
     fn piece(&mut self, total: Bytes) -> Bytes {
         let wanted = (total / 4).clamp(Bytes::PAGE, Bytes::gib(1)).power_of_two_below();
-        self.largest_buffer(Op::Alloc, wanted).map_or(wanted, |largest| largest.size.power_of_two_below().min(wanted))
+        self.largest_buffer(Op::Alloc, wanted)
+            .map_or(wanted, |largest| largest.size.power_of_two_below().min(wanted))
     }
 
     /// What keeps a buffer under the limit `holder` from being larger than `wanted`, if anything.
@@ -198,9 +209,15 @@ impl Prober<'_, '_> {
     fn trial(&self, subject: Subject, size: Bytes, room: Bytes, proof: Proof) -> Trial {
         let (op, (from, to)) = (subject.0, places(subject));
         // A driver may treat a buffer differently once it is past a cliff, so the guard stops short.
-        let cliff = Bytes::CLIFFS.into_iter().find(|cliff| size < *cliff).map_or(Bytes::MAX, |cliff| cliff - Bytes(4));
+        let cliff = Bytes::CLIFFS
+            .into_iter()
+            .find(|cliff| size < *cliff)
+            .map_or(Bytes::MAX, |cliff| cliff - Bytes(4));
         let snug = (size + Bytes::PAGE).min(room).min(cliff).max(size);
-        let need = |place| Need { place, size: if place == Place::Device && !self.session.is_plain_ram() { snug } else { room } };
+        let need = |place| Need {
+            place,
+            size: if place == Place::Device && !self.session.is_plain_ram() { snug } else { room },
+        };
         let (action, to) = match (op, from) {
             (Op::Alloc | Op::Pinned, _) => (Action::Hold, Need { place: to, size }),
             (Op::Total, _) => (Action::Hold, Need { place: to, size: room.min(size) }),
@@ -220,22 +237,47 @@ impl Prober<'_, '_> {
         }
         let mut top = room.clone().min(self.session.bound(op));
         // A fault found with one kind of host memory bounds the other, so that it strikes only once.
-        let sibling = self.limits.get(&(op, Some(HostMemory::Pinned))).filter(|_| subject.1 == Some(HostMemory::Pageable));
-        if let Some(Limit { verified: Some(size), stop: Some(stop), .. }) = sibling && stop.kind.is_fault() {
+        let sibling = self
+            .limits
+            .get(&(op, Some(HostMemory::Pinned)))
+            .filter(|_| subject.1 == Some(HostMemory::Pageable));
+        if let Some(Limit { verified: Some(size), stop: Some(stop), .. }) = sibling
+            && stop.kind.is_fault()
+        {
             top = top.min(Bound::new(*size, StopKind::Skipped, "bounded by pinned memory"));
         }
         let searching = self.request.goals.is_empty() || !self.request.goals.contains_key(&op);
-        let advertised = [op, Op::Alloc].into_iter().filter(|_| op != Op::Total).filter_map(|op| adapter.claims.advertised.get(&op));
+        let advertised = [op, Op::Alloc]
+            .into_iter()
+            .filter(|_| op != Op::Total)
+            .filter_map(|op| adapter.claims.advertised.get(&op));
         let plan = Plan {
-            floor: earlier.verified.filter(|_| earlier.proof >= Some(proof)).unwrap_or_default().min(top.size),
+            floor: earlier
+                .verified
+                .filter(|_| earlier.proof >= Some(proof))
+                .unwrap_or_default()
+                .min(top.size),
             top,
             step: adapter.abilities.step(op),
-            landmarks: advertised.copied().chain(self.session.gates.iter().filter(|gate| gate.ops.contains(&op)).filter_map(|gate| gate.from)).collect(),
+            landmarks: advertised
+                .copied()
+                .chain(
+                    self.session
+                        .gates
+                        .iter()
+                        .filter(|gate| gate.ops.contains(&op))
+                        .filter_map(|gate| gate.from),
+                )
+                .collect(),
             surround: searching && proof == Proof::Full && op != Op::Total,
             bisect: searching,
             proof,
         };
-        let mut roomy = Some(if op == Op::Total { self.piece(room.size) } else { room.size.round_down(adapter.abilities.copy_align) });
+        let mut roomy = Some(if op == Op::Total {
+            self.piece(room.size)
+        } else {
+            room.size.round_down(adapter.abilities.copy_align)
+        });
         let mut limit = plan.search(&mut |size, proof| self.attempt(subject, size, &mut roomy, proof));
         // The marks only bracket the first bad byte.
         if let Some(Stop { kind: StopKind::Corrupt, at: Some(at), detail }) = &mut limit.stop
@@ -249,10 +291,20 @@ impl Prober<'_, '_> {
     }
 
     /// `roomy` is the size of shared buffers, until those turn out not to be had.
-    fn attempt(&mut self, subject: Subject, size: Bytes, roomy: &mut Option<Bytes>, proof: Proof) -> Result<(), Setback> {
+    fn attempt(
+        &mut self,
+        subject: Subject,
+        size: Bytes,
+        roomy: &mut Option<Bytes>,
+        proof: Proof,
+    ) -> Result<(), Setback> {
         let op = subject.0;
         let mut trial = self.trial(subject, size, roomy.unwrap_or(size), proof);
-        let sampled = op == Op::Copy && self.request.goals.is_empty() && proof == Proof::Sparse && size >= Bytes::mib(1) && (size.0.is_power_of_two() || Some(size) == *roomy && self.ceiling == Bytes::MAX);
+        let sampled = op == Op::Copy
+            && self.request.goals.is_empty()
+            && proof == Proof::Sparse
+            && size >= Bytes::mib(1)
+            && (size.0.is_power_of_two() || Some(size) == *roomy && self.ceiling == Bytes::MAX);
         trial.repeats = u32::from(sampled);
         let holds = matches!(trial.action, Action::Hold | Action::Array);
         let halt = match self.session.run(op, &label(subject), trial) {
@@ -270,7 +322,11 @@ impl Prober<'_, '_> {
         }
         let approachable = matches!(outcome, Outcome::Refused | Outcome::Corrupt | Outcome::Crashed);
         let stop = if in_setup && !holds && stop.kind.is_failure() {
-            Stop::new(StopKind::Alloc, None, format!("its buffers could not be had ({outcome}: {})", stop.detail))
+            Stop::new(
+                StopKind::Alloc,
+                None,
+                format!("its buffers could not be had ({outcome}: {})", stop.detail),
+            )
         } else {
             stop
         };
@@ -283,38 +339,52 @@ impl Prober<'_, '_> {
         let whole = room.round_down(self.session.adapter().abilities.step(op));
         let verified = limit.verified.unwrap_or_default();
         let largest = verified.min(whole - Bytes(1)).min(Bytes::gib(2)).power_of_two_below();
-        let candidates = [largest, largest / 2].into_iter().filter(|chunk| *chunk >= Bytes::PAGE && whole.0 / chunk.0 <= 1 << 16);
+        let candidates = [largest, largest / 2]
+            .into_iter()
+            .filter(|chunk| *chunk >= Bytes::PAGE && whole.0 / chunk.0 <= 1 << 16);
         let mut found = None;
         for chunk in candidates {
             let trial = Trial { chunk: Some(chunk), ..self.trial(subject, whole, whole, self.request.proof) };
             match self.session.run(op, &label(subject), trial) {
                 Ok(_) => found = Some(SafeChunk { chunk, over: whole }),
-                Err(halt) if halt.stop.kind.is_failure() && !halt.in_setup && !halt.outcome().is_reset() => continue,
+                Err(halt) if halt.stop.kind.is_failure() && !halt.in_setup && !halt.outcome().is_reset() => {
+                    continue;
+                }
                 Err(_) => {}
             }
             break;
         }
         let chunks = &mut self.session.results.safe_chunks;
         let earlier = chunks.remove(&op);
-        chunks.extend(found.map(|found| (op, earlier.filter(|earlier| earlier.chunk < found.chunk).unwrap_or(found))));
+        chunks.extend(
+            found.map(|found| (op, earlier.filter(|earlier| earlier.chunk < found.chunk).unwrap_or(found))),
+        );
     }
 
     /// Times a kernel at a size that needs no special switch, to show what the switches cost.
     fn time_kernel(&mut self, limit: &Limit, room: Bytes) {
         let cap = self.session.adapter().claims.advertised.get(&Op::Alloc).copied().unwrap_or(Bytes::MAX);
-        let size = KERNEL_RATE_SIZE.min(cap.power_of_two_below()).min(limit.verified.unwrap_or_default().power_of_two_below());
-        let compared = self.session.adapter().abilities.variants.len() > 1 || self.session.target.choice.variant != crate::terms::Variant::Default;
+        let size = KERNEL_RATE_SIZE
+            .min(cap.power_of_two_below())
+            .min(limit.verified.unwrap_or_default().power_of_two_below());
+        let compared = self.session.adapter().abilities.variants.len() > 1
+            || self.session.target.choice.variant != crate::terms::Variant::Default;
         if compared && size >= Bytes::PAGE {
-            let trial = Trial { repeats: 5, ..self.trial((Op::Kernel, None), size, room.min(cap).round_down(Bytes(4)), self.request.proof) };
+            let trial = Trial {
+                repeats: 5,
+                ..self.trial((Op::Kernel, None), size, room.min(cap).round_down(Bytes(4)), self.request.proof)
+            };
             let timing = self.session.run(Op::Kernel, "kernel rate", trial).ok();
-            self.session.results.kernel_rate = timing.map(|timing| RateSample::new(size, timing.device.unwrap_or(timing.wall)));
+            self.session.results.kernel_rate =
+                timing.map(|timing| RateSample::new(size, timing.device.unwrap_or(timing.wall)));
         }
     }
 
     /// Uploads and downloads give the lower result of the two kinds of host memory.
     fn publish(self, subjects: &[Subject]) {
         let advertised = &self.session.adapter().claims.advertised;
-        let rank = |limit: &Limit| (limit.verified, !limit.stop.as_ref().is_some_and(|stop| stop.kind.is_failure()));
+        let rank =
+            |limit: &Limit| (limit.verified, !limit.stop.as_ref().is_some_and(|stop| stop.kind.is_failure()));
         for (subject @ (op, host_memory), limit) in self.limits {
             let limit = Limit { advertised: advertised.get(&op).copied(), host_memory, ..limit };
             let limits = &mut self.session.results.limits;

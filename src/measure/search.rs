@@ -53,7 +53,12 @@ impl Plan {
     }
 
     /// Climbs to below `known`, a failure, or to the top. Returns the last size that passed.
-    fn climb(&self, proof: Proof, known: Option<(Bytes, Setback)>, attempt: &mut Attempt<'_>) -> (Bytes, Stop) {
+    fn climb(
+        &self,
+        proof: Proof,
+        known: Option<(Bytes, Setback)>,
+        attempt: &mut Attempt<'_>,
+    ) -> (Bytes, Stop) {
         let (mut good, mut failure) = (self.floor, known);
         for size in self.ladder() {
             if failure.as_ref().is_some_and(|(bad, _)| size >= *bad) {
@@ -91,7 +96,9 @@ impl Plan {
         // A goal that was missed needs no proof of what lies below it.
         if self.proof == Proof::Full && (self.bisect || stop.kind == StopKind::Required) {
             proof = Proof::Full;
-            if good > self.floor && let Err(setback) = attempt(good, Proof::Full) {
+            if good > self.floor
+                && let Err(setback) = attempt(good, Proof::Full)
+            {
                 (good, stop) = self.climb(Proof::Full, Some((good, setback)), attempt);
             }
         }
@@ -134,27 +141,51 @@ mod tests {
     fn run(plan: &Plan, bands: &[Band]) -> (Limit, Log) {
         let mut log = Vec::new();
         let limit = plan.search(&mut |Bytes(size), proof| {
-            let hit = bands.iter().find(|band| (band.from..band.until).contains(&size) && (!band.subtle || proof == Proof::Full));
+            let hit = bands.iter().find(|band| {
+                (band.from..band.until).contains(&size) && (!band.subtle || proof == Proof::Full)
+            });
             log.push((size, proof, hit.map(|band| band.kind)));
-            hit.map_or(Ok(()), |band| Err(Setback { stop: Stop::new(band.kind, None, ""), approachable: band.kind != StopKind::Hung }))
+            hit.map_or(Ok(()), |band| {
+                Err(Setback {
+                    stop: Stop::new(band.kind, None, ""),
+                    approachable: band.kind != StopKind::Hung,
+                })
+            })
         });
         (limit, log)
     }
 
     fn sizes() -> impl Strategy<Value = u64> {
-        prop_oneof![1..1u64 << 35, (0..35u32, -9000..9000i64).prop_map(|(power, gap)| (1u64 << power).saturating_add_signed(gap).max(1))]
+        prop_oneof![
+            1..1u64 << 35,
+            (0..35u32, -9000..9000i64)
+                .prop_map(|(power, gap)| (1u64 << power).saturating_add_signed(gap).max(1))
+        ]
     }
 
     fn bands() -> impl Strategy<Value = Band> {
-        let kinds = prop::sample::select(vec![StopKind::Refused, StopKind::Corrupt, StopKind::Crashed, StopKind::Hung]);
-        (sizes(), sizes(), kinds, any::<bool>()).prop_map(|(from, width, kind, subtle)| Band { from, until: from + width, kind, subtle })
+        let kinds = prop::sample::select(vec![
+            StopKind::Refused,
+            StopKind::Corrupt,
+            StopKind::Crashed,
+            StopKind::Hung,
+        ]);
+        (sizes(), sizes(), kinds, any::<bool>()).prop_map(|(from, width, kind, subtle)| Band {
+            from,
+            until: from + width,
+            kind,
+            subtle,
+        })
     }
 
     #[test]
     fn a_signed_length_is_found_although_larger_sizes_work() {
         let signed = Band { from: 1 << 31, until: 1 << 32, kind: StopKind::Corrupt, subtle: false };
         let (limit, log) = run(&plan(1 << 34, 1), &[signed]);
-        assert_eq!((limit.verified, limit.stop.unwrap().at), (Some(Bytes((1 << 31) - 1)), Some(Bytes(1 << 31))));
+        assert_eq!(
+            (limit.verified, limit.stop.unwrap().at),
+            (Some(Bytes((1 << 31) - 1)), Some(Bytes(1 << 31)))
+        );
         assert_eq!(log.iter().filter(|(.., failed)| failed.is_some()).count(), 1);
     }
 

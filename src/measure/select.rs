@@ -36,7 +36,9 @@ fn as_target_id(found: &Found, text: &str) -> Option<(Variant, Memory)> {
     let mut parts = text.split('+');
     parts.next().filter(|id| id.eq_ignore_ascii_case(&found.id()))?;
     parts.try_fold((Variant::Default, Memory::Device), |(variant, memory), part| {
-        Variant::from_name(part).map(|variant| (variant, memory)).or(Memory::from_name(part).map(|memory| (variant, memory)))
+        Variant::from_name(part)
+            .map(|variant| (variant, memory))
+            .or(Memory::from_name(part).map(|memory| (variant, memory)))
     })
 }
 
@@ -45,7 +47,9 @@ fn describes(found: &Found, text: &str) -> bool {
     let (text, identity) = (text.trim().to_lowercase(), &found.adapter.identity);
     // As nvidia-smi prints them: a prefix on UUIDs, and eight digits of PCI domain.
     let uuid = text.trim_start_matches("gpu-").trim_start_matches("mig-").replace('-', "");
-    let address = |pci: &String| [pci.as_str(), &format!("0000{pci}"), pci.trim_start_matches("0000:")].contains(&text.as_str());
+    let address = |pci: &String| {
+        [pci.as_str(), &format!("0000{pci}"), pci.trim_start_matches("0000:")].contains(&text.as_str())
+    };
     // A digit or two is meant as an index, and would match most names by accident.
     let index = text.len() <= 2 && text.bytes().all(|byte| byte.is_ascii_digit());
     identity.uuid.as_ref().is_some_and(|own| own.replace('-', "") == uuid)
@@ -70,7 +74,8 @@ impl Selection {
     pub fn apply<'a>(&self, inventory: &'a Inventory, listing: bool) -> Result<Vec<Selected<'a>>, String> {
         let all = || inventory.found.iter();
         let names = |found: &Found, text: &String| {
-            as_target_id(found, text).is_some() || all().any(|other| other.device == found.device && describes(other, text))
+            as_target_id(found, text).is_some()
+                || all().any(|other| other.device == found.device && describes(other, text))
         };
         if let Some(text) = self.devices.iter().find(|text| !all().any(|found| names(found, text))) {
             return Err(format!("no device matches {text:?}"));
@@ -82,22 +87,29 @@ impl Selection {
         } else if self.apis.is_empty() {
             best_class(all().collect())
         } else {
-            Api::ALL.iter().flat_map(|api| best_class(all().filter(|found| found.backend.api == *api).collect())).collect()
+            Api::ALL
+                .iter()
+                .flat_map(|api| best_class(all().filter(|found| found.backend.api == *api).collect()))
+                .collect()
         };
         if adapters.is_empty() {
             return Err("no device was found".to_owned());
         }
         adapters.retain(|found| !self.gpus_only || found.adapter.kind != Kind::Cpu);
         if adapters.is_empty() {
-            return Err("no GPU was found; software drivers and host memory count only with --allow-cpu".to_owned());
+            return Err(
+                "no GPU was found; software drivers and host memory count only with --allow-cpu".to_owned()
+            );
         }
         if self.one_api_each && self.apis.is_empty() {
             let candidates = adapters.clone();
             adapters.retain(|found| {
                 let vendor = found.adapter.vendor_id;
                 // An adapter that names no vendor may be any of the others again.
-                let first = candidates.iter().find(|other| vendor.is_none() || other.adapter.vendor_id == vendor);
-                first.is_some_and(|first| first.backend.name == found.backend.name) || !self.ids_of(found).is_empty()
+                let first =
+                    candidates.iter().find(|other| vendor.is_none() || other.adapter.vendor_id == vendor);
+                first.is_some_and(|first| first.backend.name == found.backend.name)
+                    || !self.ids_of(found).is_empty()
             });
         }
         Ok(adapters.into_iter().flat_map(|found| self.targets_of(found, listing)).collect())
@@ -110,7 +122,11 @@ impl Selection {
     fn targets_of<'a>(&self, found: &'a Found, listing: bool) -> Vec<Selected<'a>> {
         let mut defaults = self.ids_of(found);
         if defaults.is_empty() {
-            let variants = if listing || self.one_api_each { &[Variant::Default] } else { &found.adapter.abilities.variants[..] };
+            let variants = if listing || self.one_api_each {
+                &[Variant::Default]
+            } else {
+                &found.adapter.abilities.variants[..]
+            };
             defaults = variants.iter().map(|variant| (*variant, Memory::Device)).collect();
         }
         let mut ways = std::collections::BTreeSet::new();
@@ -119,7 +135,12 @@ impl Selection {
                 ways.extend(given_or(&self.memories, memory).into_iter().map(|memory| (variant, memory)));
             }
         }
-        ways.into_iter().map(|(variant, memory)| Selected { found, choice: Choice { index: found.index, variant, memory } }).collect()
+        ways.into_iter()
+            .map(|(variant, memory)| Selected {
+                found,
+                choice: Choice { index: found.index, variant, memory },
+            })
+            .collect()
     }
 }
 

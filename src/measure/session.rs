@@ -84,7 +84,8 @@ impl<'a> Session<'a> {
         resets: &'a Cell<u32>,
     ) -> Self {
         let (adapter, settings) = (&target.found.adapter, context.settings);
-        let reach = settings.reach.unwrap_or(if adapter.kind == Kind::Cpu { Reach::Any } else { Reach::Legal });
+        let reach =
+            settings.reach.unwrap_or(if adapter.kind == Kind::Cpu { Reach::Any } else { Reach::Legal });
         let mut session = Self {
             context,
             target,
@@ -95,7 +96,8 @@ impl<'a> Session<'a> {
             worker: None,
             resets,
             check_by_kernel: adapter.abilities.no_kernels.is_none()
-                && (settings.checker == Checker::Kernel || settings.checker == Checker::Auto && !adapter.abilities.slow_kernels),
+                && (settings.checker == Checker::Kernel
+                    || settings.checker == Checker::Auto && !adapter.abilities.slow_kernels),
         };
         if let Err(halt) = session.start(inventory) {
             session.results.not_measured = Some(halt.stop);
@@ -106,10 +108,16 @@ impl<'a> Session<'a> {
     fn start(&mut self, inventory: &Inventory) -> Result<(), Halt> {
         let (found, choice) = (self.target.found, self.target.choice);
         if choice.variant != crate::terms::Variant::Default && !found.backend.has_variants {
-            return Err(Halt::new(StopKind::Unsupported, format!("{} has no way to pass Intel's switches", found.backend.api)));
+            return Err(Halt::new(
+                StopKind::Unsupported,
+                format!("{} has no way to pass Intel's switches", found.backend.api),
+            ));
         }
         if !found.adapter.abilities.memories.contains(&choice.memory) {
-            return Err(Halt::new(StopKind::Unsupported, format!("this device has no {} memory through {}", choice.memory, found.backend.api)));
+            return Err(Halt::new(
+                StopKind::Unsupported,
+                format!("this device has no {} memory through {}", choice.memory, found.backend.api),
+            ));
         }
         self.guard.reserve_ram(self.context, Bytes::ZERO)?;
         let holding = self.persist(Op::Alloc, Bytes::ZERO, |session| session.keep(&[]))?;
@@ -134,17 +142,31 @@ impl<'a> Session<'a> {
     /// Where the reach and the version gates end for `op`.
     pub fn bound(&self, op: Op) -> Option<Bound> {
         let (adapter, reach) = (self.adapter(), self.results.reach);
-        let invalid = adapter.abilities.invalid_above.get(&op).filter(|_| reach != Some(Reach::Any)).map(|size| {
-            Bound::new(*size, StopKind::Advertised, format!("the API calls more than {size} invalid; --reach any tries it"))
-        });
+        let invalid =
+            adapter.abilities.invalid_above.get(&op).filter(|_| reach != Some(Reach::Any)).map(|size| {
+                Bound::new(
+                    *size,
+                    StopKind::Advertised,
+                    format!("the API calls more than {size} invalid; --reach any tries it"),
+                )
+            });
         let advertised = adapter.claims.advertised.get(&op).filter(|_| reach == Some(Reach::Advertised));
         let advertised = advertised.map(|size| Bound::new(*size, StopKind::Advertised, "--reach advertised"));
         let aborting = |gate: &&VersionGate| {
-            gate.ops.contains(&op) && gate.outcome == Some(Outcome::Crashed) && !self.context.settings.ignore_version_gates
+            gate.ops.contains(&op)
+                && gate.outcome == Some(Outcome::Crashed)
+                && !self.context.settings.ignore_version_gates
         };
         let gates = self.gates.iter().filter(aborting).filter_map(|gate| {
-            let detail = format!("{}: {}; --ignore-version-gates tries it", gate.id, gate.summary.trim_end_matches('.'));
-            Some(Bound { size: gate.from? - Bytes(1), stop: Stop::new(StopKind::VersionGate, gate.from, detail) })
+            let detail = format!(
+                "{}: {}; --ignore-version-gates tries it",
+                gate.id,
+                gate.summary.trim_end_matches('.')
+            );
+            Some(Bound {
+                size: gate.from? - Bytes(1),
+                stop: Stop::new(StopKind::VersionGate, gate.from, detail),
+            })
         });
         advertised.into_iter().chain(invalid).chain(gates).reduce(Bound::min)
     }
@@ -160,7 +182,9 @@ impl<'a> Session<'a> {
                 let open = Request::Open { backend, choice: self.target.choice, adapter };
                 let mut worker = Worker::spawn()?;
                 match worker.call(&open, context.patience(Bytes::ZERO), &overhear)? {
-                    Reply::Opened(opened) => opened.map_err(|failure| Mishap::Failed(failure, Phase::Open))?,
+                    Reply::Opened(opened) => {
+                        opened.map_err(|failure| Mishap::Failed(failure, Phase::Open))?
+                    }
                     other => return Err(unexpected(&other)),
                 }
                 worker
@@ -218,11 +242,15 @@ impl<'a> Session<'a> {
         let needs = trial.needs();
         self.observed(what, trial.size, trial.chunk, trial.proof, |session| {
             let trial = session.guard.fit_to_watchdog(op, trial)?;
-            let timing = session.persist(op, if op == Op::Total { trial.size } else { trial.longest() }, |session| {
-                session.make_room(&needs)?;
-                let trial = Trial { check_by_kernel: session.check_by_kernel, ..trial };
-                session.finish(&Request::Trial(trial), trial.size)
-            })?;
+            let timing = session.persist(
+                op,
+                if op == Op::Total { trial.size } else { trial.longest() },
+                |session| {
+                    session.make_room(&needs)?;
+                    let trial = Trial { check_by_kernel: session.check_by_kernel, ..trial };
+                    session.finish(&Request::Trial(trial), trial.size)
+                },
+            )?;
             session.guard.note_pace(op, &trial, timing);
             Ok(timing)
         })
@@ -242,8 +270,18 @@ impl<'a> Session<'a> {
         observer.trial_begins(&self.id, what, size);
         let result = work(self);
         let halt = result.as_ref().err();
-        let (outcome, detail) = (halt.map_or(Outcome::Ok, Halt::outcome).name(), halt.map(|halt| halt.stop.detail.as_str()));
-        observer.trial_ends(&TrialEvent { target: &self.id, what, size, chunk, proof, outcome, detail, started });
+        let (outcome, detail) =
+            (halt.map_or(Outcome::Ok, Halt::outcome).name(), halt.map(|halt| halt.stop.detail.as_str()));
+        observer.trial_ends(&TrialEvent {
+            target: &self.id,
+            what,
+            size,
+            chunk,
+            proof,
+            outcome,
+            detail,
+            started,
+        });
         result
     }
 
@@ -262,13 +300,22 @@ impl<'a> Session<'a> {
 
     /// Tries until the result is the driver's own: a crash must repeat, and a disturbance gets one
     /// more try. Faults are recorded against `op`.
-    pub fn persist<T>(&mut self, op: Op, size: Bytes, mut attempt: impl FnMut(&mut Self) -> Result<T, Mishap>) -> Result<T, Halt> {
+    pub fn persist<T>(
+        &mut self,
+        op: Op,
+        size: Bytes,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, Mishap>,
+    ) -> Result<T, Halt> {
         let (mut disturbed, mut first_crash) = (false, None);
         loop {
             self.may_go_on()?;
             let result = attempt(self);
-            let crashed = matches!(&result, Err(Mishap::Failed(failure, _)) if failure.outcome == Outcome::Crashed);
-            if !matches!(result, Err(Mishap::Disturbed(_))) && !crashed && let Some(crash) = first_crash.take() {
+            let crashed =
+                matches!(&result, Err(Mishap::Failed(failure, _)) if failure.outcome == Outcome::Crashed);
+            if !matches!(result, Err(Mishap::Disturbed(_)))
+                && !crashed
+                && let Some(crash) = first_crash.take()
+            {
                 self.record(op, size, &crash, true);
             }
             let (failure, phase) = match result {
@@ -292,7 +339,9 @@ impl<'a> Session<'a> {
             let checking = phase == Phase::Checker || phase == Phase::Build && op != Op::Kernel;
             let blamed = match phase {
                 Phase::Checker | Phase::Build => Op::Kernel,
-                Phase::Open | Phase::Setup if !matches!(op, Op::Pinned | Op::Total | Op::NdArray) => Op::Alloc,
+                Phase::Open | Phase::Setup if !matches!(op, Op::Pinned | Op::Total | Op::NdArray) => {
+                    Op::Alloc
+                }
                 _ => op,
             };
             self.record(blamed, size, &failure, false);
@@ -302,7 +351,10 @@ impl<'a> Session<'a> {
             } else if phase == Phase::Open && size > Bytes::ZERO {
                 self.may_go_on()?;
             } else {
-                return Err(Halt { stop: Stop::new(failure.outcome.into(), None, failure.detail), in_setup: phase == Phase::Setup });
+                return Err(Halt {
+                    stop: Stop::new(failure.outcome.into(), None, failure.detail),
+                    in_setup: phase == Phase::Setup,
+                });
             }
         }
     }

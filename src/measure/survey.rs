@@ -24,14 +24,21 @@ pub struct NoDevice {
 }
 
 /// The report has no findings yet: those are for `judge` to draw.
-pub fn survey(context: &Context<'_>, command: &str, selection: &Selection, work: &Work) -> Result<Report, NoDevice> {
+pub fn survey(
+    context: &Context<'_>,
+    command: &str,
+    selection: &Selection,
+    work: &Work,
+) -> Result<Report, NoDevice> {
     let start = Instant::now();
     let mut report = Report {
         schema: SCHEMA,
         run: Run {
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
             command: Some(command.to_owned()),
-            started: Some(humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()),
+            started: Some(
+                humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
+            ),
             seconds: None,
             max_memory: context.settings.max_memory,
         },
@@ -44,7 +51,12 @@ pub fn survey(context: &Context<'_>, command: &str, selection: &Selection, work:
     let selected = match selection.apply(&inventory, command == "list") {
         Ok(selected) => selected,
         Err(_) if context.is_interrupted() => Vec::new(),
-        Err(why) => return Err(NoDevice { message: explain(context, &why, selection, &inventory), report: Box::new(report) }),
+        Err(why) => {
+            return Err(NoDevice {
+                message: explain(context, &why, selection, &inventory),
+                report: Box::new(report),
+            });
+        }
     };
     add_targets(&mut report, &inventory, &selected, work);
     if !work.is_listing() {
@@ -74,13 +86,21 @@ fn explain(context: &Context<'_>, why: &str, selection: &Selection, inventory: &
     if inventory.found.is_empty() || selection.gpus_only && selection.devices.is_empty() {
         for api in &inventory.unavailable {
             let hint = api.absence.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-            lines.push(format!("  {}: {}{hint}", api.backend.as_deref().unwrap_or(api.api.name()), api.absence.reason));
+            lines.push(format!(
+                "  {}: {}{hint}",
+                api.backend.as_deref().unwrap_or(api.api.name()),
+                api.absence.reason
+            ));
         }
     }
     let everything = inventory.found.is_empty().then(|| Inventory::take(context, &[]));
     lines.push("The devices here, for --api and --device:".to_owned());
     let found = &everything.as_ref().unwrap_or(inventory).found;
-    lines.extend(found.iter().map(|found| format!("  {:<14} {} ({})", found.id(), found.adapter.name, found.adapter.kind)));
+    lines.extend(
+        found
+            .iter()
+            .map(|found| format!("  {:<14} {} ({})", found.id(), found.adapter.name, found.adapter.kind)),
+    );
     lines.join("\n")
 }
 
@@ -93,7 +113,9 @@ fn add_targets(report: &mut Report, inventory: &Inventory, selected: &[Selected<
             devices.push(found.device);
         }
         let advertised = claims.advertised.iter().filter(|_| work.is_listing());
-        let limits = advertised.map(|(op, size)| (*op, Limit { advertised: Some(*size), ..Limit::default() })).collect();
+        let limits = advertised
+            .map(|(op, size)| (*op, Limit { advertised: Some(*size), ..Limit::default() }))
+            .collect();
         report.targets.push(Target {
             id: target.id(),
             api: found.backend.api,
@@ -101,14 +123,20 @@ fn add_targets(report: &mut Report, inventory: &Inventory, selected: &[Selected<
             memory: target.choice.memory,
             device: devices.iter().position(|device| *device == found.device).unwrap_or_default(),
             claims: claims.clone(),
-            version_gates: version_gates::applying(&report.system, found.backend.name, &found.adapter, target.choice.variant),
+            version_gates: version_gates::applying(
+                &report.system,
+                found.backend.name,
+                &found.adapter,
+                target.choice.variant,
+            ),
             results: Results { limits, ..Results::default() },
         });
     }
 }
 
 fn announce(context: &Context<'_>, selection: &Selection, inventory: &Inventory, selected: &[Selected<'_>]) {
-    let cpu_only = !selected.is_empty() && selected.iter().all(|target| target.found.adapter.kind == Kind::Cpu);
+    let cpu_only =
+        !selected.is_empty() && selected.iter().all(|target| target.found.adapter.kind == Kind::Cpu);
     if cpu_only && selection.apis.is_empty() && selection.devices.is_empty() {
         context.observer.notice(if selected.iter().all(|target| target.found.backend.api == Api::Host) {
             "no GPU was found, and no driver; measuring host memory. `gpumem list` says why."
@@ -116,21 +144,40 @@ fn announce(context: &Context<'_>, selection: &Selection, inventory: &Inventory,
             "no GPU was found; measuring software drivers, which run on the CPU. `gpumem list` says why."
         });
     }
-    for api in selection.apis.iter().filter(|api| !inventory.found.iter().any(|found| found.backend.api == **api)) {
-        let reason = inventory.unavailable.iter().find(|absent| absent.api == *api).map_or("", |absent| &absent.absence.reason);
+    for api in
+        selection.apis.iter().filter(|api| !inventory.found.iter().any(|found| found.backend.api == **api))
+    {
+        let reason = inventory
+            .unavailable
+            .iter()
+            .find(|absent| absent.api == *api)
+            .map_or("", |absent| &absent.absence.reason);
         context.observer.notice(&format!("{api} reaches no device: {reason}"));
     }
 }
 
-fn measure_all(context: &Context<'_>, inventory: &Inventory, selected: &[Selected<'_>], work: &Work, report: &mut Report) {
+fn measure_all(
+    context: &Context<'_>,
+    inventory: &Inventory,
+    selected: &[Selected<'_>],
+    work: &Work,
+    report: &mut Report,
+) {
     let targets = &report.targets;
     let measure_device = |device: &crate::report::Device| {
         let (lock, resets) = (Lock::device(context, device), Cell::new(0));
-        let own = targets.iter().zip(selected).enumerate().filter(|(_, (target, _))| target.device == device.id);
+        let own =
+            targets.iter().zip(selected).enumerate().filter(|(_, (target, _))| target.device == device.id);
         let measured = own.map(|(index, (target, selected))| {
             let results = match &lock {
-                Ok(_) => measure(Session::open(context, inventory, *selected, &target.version_gates, &resets), work),
-                Err(why) => Results { not_measured: Some(Stop::new(StopKind::Skipped, None, why)), ..Results::default() },
+                Ok(_) => measure(
+                    Session::open(context, inventory, *selected, &target.version_gates, &resets),
+                    work,
+                ),
+                Err(why) => Results {
+                    not_measured: Some(Stop::new(StopKind::Skipped, None, why)),
+                    ..Results::default()
+                },
             };
             (index, results)
         });

@@ -19,7 +19,12 @@ pub enum Block {
     Text(Tone, String),
     Table(Table),
     /// A labelled paragraph, with details beneath it.
-    Item { tone: Tone, label: String, text: String, details: Vec<Detail> },
+    Item {
+        tone: Tone,
+        label: String,
+        text: String,
+        details: Vec<Detail>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,8 +50,14 @@ pub struct Column {
 
 impl Table {
     /// A title that begins with `>` heads a column of numbers.
-    pub fn new<T: AsRef<str>>(titles: impl IntoIterator<Item = T>, rows: impl IntoIterator<Item = Vec<Cell>>) -> Self {
-        let column = |title: &str| Column { title: title.trim_start_matches('>').to_owned(), numeric: title.starts_with('>') };
+    pub fn new<T: AsRef<str>>(
+        titles: impl IntoIterator<Item = T>,
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> Self {
+        let column = |title: &str| Column {
+            title: title.trim_start_matches('>').to_owned(),
+            numeric: title.starts_with('>'),
+        };
         let columns = titles.into_iter().map(|title| column(title.as_ref())).collect();
         Self { columns, rows: rows.into_iter().collect(), one_line_rows: false }
     }

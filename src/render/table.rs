@@ -12,7 +12,10 @@ pub fn render(document: &Document, width: u16) -> String {
         let options = textwrap::Options::new(width.into()).initial_indent(first).subsequent_indent(rest);
         // Flags and variables must stay whole.
         let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&printable(text), options).iter().map(|line| format!("{style}{line}{style:#}")).collect::<Vec<_>>()
+        textwrap::wrap(&printable(text), options)
+            .iter()
+            .map(|line| format!("{style}{line}{style:#}"))
+            .collect::<Vec<_>>()
     };
     let mut after_heading = true;
     for block in document {
@@ -27,7 +30,12 @@ pub fn render(document: &Document, width: u16) -> String {
             Block::Table(table) => lines.extend(grid(table, width)),
             Block::Item { tone, label, text, details } => {
                 let style = style(*tone).bold();
-                lines.extend(wrapped(Style::new(), text, &format!("  {style}{}{style:#} ", printable(label)), "    "));
+                lines.extend(wrapped(
+                    Style::new(),
+                    text,
+                    &format!("  {style}{}{style:#} ", printable(label)),
+                    "    ",
+                ));
                 for detail in details {
                     match detail {
                         Detail::Text(text) => lines.extend(wrapped(Style::new(), text, "    - ", "      ")),

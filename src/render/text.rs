@@ -5,7 +5,9 @@
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}') {
+        if c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
@@ -17,7 +19,16 @@ pub fn printable(text: &str) -> String {
 /// A rate in decimal GB/s, without the unit.
 pub fn gigabytes(bytes_per_second: u64) -> String {
     let rate = bytes_per_second as f64 / 1e9;
-    format!("{rate:.*}", if rate >= 100.0 { 0 } else if rate >= 10.0 { 1 } else { 2 })
+    format!(
+        "{rate:.*}",
+        if rate >= 100.0 {
+            0
+        } else if rate >= 10.0 {
+            1
+        } else {
+            2
+        }
+    )
 }
 
 /// A bar of `width` characters at most, for `part` of `whole`.

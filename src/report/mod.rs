@@ -5,9 +5,9 @@ mod blas;
 mod finding;
 mod interference;
 mod limit;
+pub mod load;
 mod overhead;
 mod peers;
-pub mod load;
 pub mod save;
 mod verdict;
 
@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 pub use self::bench::{BenchRow, Recommendation};
 pub use self::blas::BlasSample;
 pub use self::finding::{Finding, Severity};
-pub use self::limit::{Fault, Limit, RateSample, SafeChunk, Stop, StopKind, VersionGate};
 pub use self::interference::{Interference, InterferenceRow};
+pub use self::limit::{Fault, Limit, RateSample, SafeChunk, Stop, StopKind, VersionGate};
 pub use self::overhead::{Blas, Gauge, Overhead};
 pub use self::peers::{Link, Peers};
 pub use self::verdict::*;
@@ -177,7 +177,8 @@ pub struct Results {
 impl Results {
     /// Whether anything was learnt. A fault is an answer, and so is "unsupported".
     pub fn has_an_answer(&self) -> bool {
-        let mut stops = self.limits.values().filter_map(|limit| limit.stop.as_ref()).chain(&self.not_measured);
+        let mut stops =
+            self.limits.values().filter_map(|limit| limit.stop.as_ref()).chain(&self.not_measured);
         !self.faults.is_empty()
             || stops.any(|stop| stop.kind == StopKind::Unsupported)
             || self.limits.values().any(|limit| limit.verified.is_some())

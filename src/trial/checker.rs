@@ -32,7 +32,14 @@ pub struct Kernels {
 pub fn launch<'a>(kernel: Kernel, slices: [Slice<'a>; 3], params: [u32; 3]) -> Launch<'a> {
     let Slice { offset, len, .. } = slices[0];
     let groups = (len.0 / Bytes::kib(256).0).clamp(1, 2048).max(len.0 / Bytes::mib(2).0).min(65535);
-    Launch { kernel, slices, words: len.0 / 4, first: offset.0 / 4, params, groups: u32::try_from(groups).unwrap_or(1) }
+    Launch {
+        kernel,
+        slices,
+        words: len.0 / 4,
+        first: offset.0 / 4,
+        params,
+        groups: u32::try_from(groups).unwrap_or(1),
+    }
 }
 
 impl Rig {
@@ -50,7 +57,8 @@ impl Rig {
         });
         let tally = tally.as_ref().map_err(Clone::clone)?;
         if let Some(phase) = resume {
-            let idle = Launch { words: 0, ..launch(kernel, [tally.slice(Span::first(marks::MARK)); 3], [4; 3]) };
+            let idle =
+                Launch { words: 0, ..launch(kernel, [tally.slice(Span::first(marks::MARK)); 3], [4; 3]) };
             device.run(&[&[Command::Launch(idle)]])?;
             self.enter(phase);
         }
@@ -61,7 +69,8 @@ impl Rig {
     fn windows(&self, len: Bytes) -> (Vec<Span>, Span) {
         let words = len.round_down(WORD);
         let last = (words - WORD).round_down(LAST_WINDOW);
-        let mut windows: Vec<_> = Span::first(last).chunks(KERNEL_WINDOW.min(self.adapter.claims.binding())).collect();
+        let mut windows: Vec<_> =
+            Span::first(last).chunks(KERNEL_WINDOW.min(self.adapter.claims.binding())).collect();
         windows.push(Span::new(last, words - last));
         (windows, Span::new(words, len - words))
     }
@@ -72,8 +81,17 @@ impl Rig {
     }
 
     /// Runs `work` if kernels may check this buffer. `None` means that the host must do it.
-    fn by_kernel<T>(&self, buffer: &Buffer, len: Bytes, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        if !self.kernels.trusted.get() || buffer.is_mapped() || buffer.place() != Place::Device || len < LAST_WINDOW {
+    fn by_kernel<T>(
+        &self,
+        buffer: &Buffer,
+        len: Bytes,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<T>> {
+        if !self.kernels.trusted.get()
+            || buffer.is_mapped()
+            || buffer.place() != Place::Device
+            || len < LAST_WINDOW
+        {
             return Ok(None);
         }
         let resume = self.enter(Phase::Checker);
@@ -108,7 +126,13 @@ impl Rig {
     }
 
     /// The first byte of the first `len`, or of their marks, that differs from the pattern.
-    pub(super) fn inspect(&self, buffer: &Buffer, len: Bytes, pattern: Pattern, proof: Proof) -> Result<Option<Bytes>> {
+    pub(super) fn inspect(
+        &self,
+        buffer: &Buffer,
+        len: Bytes,
+        pattern: Pattern,
+        proof: Proof,
+    ) -> Result<Option<Bytes>> {
         let device = &*self.device;
         // The host goes first: an error that the last command left behind must not fall on the kernel.
         let marked = window::mismatch(device, buffer, &marks::within(len), pattern)?;
@@ -129,7 +153,9 @@ impl Rig {
         for span in &windows {
             if let Some(word) = self.compare_window(buffer, *span, pattern)? {
                 let confirmed = window::mismatch(device, buffer, &[Span::new(word, WORD)], pattern)?;
-                return confirmed.map(Some).ok_or_else(|| wrong(format!("saw a mismatch at {} that is not there", word.0)));
+                return confirmed
+                    .map(Some)
+                    .ok_or_else(|| wrong(format!("saw a mismatch at {} that is not there", word.0)));
             }
         }
         if let Some(last) = windows.last() {

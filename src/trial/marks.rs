@@ -9,7 +9,8 @@ pub const MARK: Bytes = Bytes(256);
 /// Ascending, disjoint spans inside the first `len` bytes.
 pub fn within(len: Bytes) -> Vec<Span> {
     let [signed, unsigned] = Bytes::CLIFFS.map(|cliff| cliff.0);
-    let edges = (12..64).map(|power| 1 << power).chain((signed..len.0).step_by(Bytes(signed).usize())).chain([len.0]);
+    let edges =
+        (12..64).map(|power| 1 << power).chain((signed..len.0).step_by(Bytes(signed).usize())).chain([len.0]);
     let blocks: BTreeSet<u64> = edges
         .filter(|edge| *edge <= len.0)
         .flat_map(|edge| [edge.saturating_sub(MARK.0), edge.saturating_sub(1), edge])

@@ -30,7 +30,10 @@ pub struct Need {
 pub enum Action {
     /// Only keep data.
     Hold,
-    Copy { from: Need, strategy: Strategy },
+    Copy {
+        from: Need,
+        strategy: Strategy,
+    },
     Fill,
     /// Write the pattern with one launch.
     Kernel,
@@ -62,7 +65,17 @@ impl Trial {
     /// A trial of one command, on buffers no larger than it.
     pub fn new(action: Action, place: Place, size: Bytes, proof: Proof) -> Self {
         let to = Need { place, size };
-        Self { action, to, size, chunk: None, submission: Bytes::MAX, proof, check_by_kernel: false, far_end: false, repeats: 0 }
+        Self {
+            action,
+            to,
+            size,
+            chunk: None,
+            submission: Bytes::MAX,
+            proof,
+            check_by_kernel: false,
+            far_end: false,
+            repeats: 0,
+        }
     }
 
     /// The length of the longest command.
@@ -84,7 +97,9 @@ impl Trial {
         };
         let split = self.size > self.to.size;
         let sized = |need: Need, len| if split { Need { size: len, ..need } } else { need };
-        self.parts().flat_map(|len| [Some(self.to), other].into_iter().flatten().map(move |need| sized(need, len))).collect()
+        self.parts()
+            .flat_map(|len| [Some(self.to), other].into_iter().flatten().map(move |need| sized(need, len)))
+            .collect()
     }
 }
 

@@ -65,7 +65,8 @@ impl Rig {
         let each = buffers.len() / trial.parts().count().max(1);
         let part = |(held, len): (&[_], _)| {
             let byte = if self.adapter.abilities.fills_zero_only { 0 } else { fastrand::u8(1..) };
-            let expected = if trial.action == Action::Fill { Pattern::constant(byte) } else { Pattern::fresh() };
+            let expected =
+                if trial.action == Action::Fill { Pattern::constant(byte) } else { Pattern::fresh() };
             Part { to: held[0], other: held.get(1).copied(), len, expected, byte }
         };
         buffers.chunks(each.max(1)).zip(trial.parts()).map(part).collect()
@@ -83,12 +84,16 @@ impl Rig {
         for part in &parts {
             kernel_wrote |= self.prepare(trial, part)?;
         }
-        let warm = parts.iter().all(|part| part.other.into_iter().chain([part.to]).all(|held| held.touched.get() >= part.len));
+        let warm = parts
+            .iter()
+            .all(|part| part.other.into_iter().chain([part.to]).all(|held| held.touched.get() >= part.len));
         self.enter(Phase::Operate);
         let mut timing = Timing { warm, ..self.operate(trial, &parts)? };
 
         for (index, part) in parts.iter().enumerate() {
-            let Some(bad) = self.inspect(&part.to.buffer, part.len, part.expected, trial.proof)? else { continue };
+            let Some(bad) = self.inspect(&part.to.buffer, part.len, part.expected, trial.proof)? else {
+                continue;
+            };
             let mut detail = window::diagnose(&*self.device, &part.to.buffer, part.len, part.expected, bad)?;
             if parts.len() > 1 {
                 detail += &format!(" (allocation {} of {})", index + 1, parts.len());
@@ -132,7 +137,9 @@ impl Rig {
                 lay(from, part.expected)?
             }
             // A fresh pattern cannot be there already, but the byte of an earlier fill can.
-            (Action::Fill, _) if trial.proof == Proof::Full => lay(part.to, Pattern::fresh()).map(|_| false)?,
+            (Action::Fill, _) if trial.proof == Proof::Full => {
+                lay(part.to, Pattern::fresh()).map(|_| false)?
+            }
             _ => false,
         };
         let mut spans = marks::within(part.len);
@@ -156,7 +163,9 @@ impl Rig {
             Action::Hold => return None,
             Action::Fill => Command::Fill { to, byte: part.byte },
             Action::Kernel => Command::Launch(launch(Kernel::Write, [to; 3], part.expected.params())),
-            Action::Copy { strategy: Strategy::Kernel, .. } => Command::Launch(launch(Kernel::Copy, [from?, to, to], [0; 3])),
+            Action::Copy { strategy: Strategy::Kernel, .. } => {
+                Command::Launch(launch(Kernel::Copy, [from?, to, to], [0; 3]))
+            }
             Action::Copy { .. } | Action::Array => Command::Copy { from: from?, to },
         })
     }
@@ -164,20 +173,26 @@ impl Rig {
     fn operate(&self, trial: &Trial, parts: &[Part<'_>]) -> Result<Timing> {
         for part in parts.iter().filter(|_| trial.action == Action::Array) {
             let (whole, buffer) = (Span::first(part.len), &part.to.buffer);
-            let import = part.other.map(|array| Command::Copy { from: buffer.slice(whole), to: array.buffer.slice(whole) });
+            let import = part
+                .other
+                .map(|array| Command::Copy { from: buffer.slice(whole), to: array.buffer.slice(whole) });
             self.device.run(&[import.as_slice()])?;
             self.lay(buffer, part.len, part.expected.complement(), trial.proof)?;
         }
-        let mut commands = parts.iter().flat_map(|part| {
-            let chunks = Span::first(part.len).chunks(trial.chunk.unwrap_or(part.len));
-            chunks.filter_map(move |span| Self::command(trial, part, span))
-        }).peekable();
+        let mut commands = parts
+            .iter()
+            .flat_map(|part| {
+                let chunks = Span::first(part.len).chunks(trial.chunk.unwrap_or(part.len));
+                chunks.filter_map(move |span| Self::command(trial, part, span))
+            })
+            .peekable();
         let at_once = Bytes(trial.submission.0 / trial.longest().0.max(1)).usize().clamp(1, BATCH);
         let mut device = Some(Duration::ZERO);
         let start = Instant::now();
         while commands.peek().is_some() {
             let batch: Vec<_> = commands.by_ref().take(at_once).collect();
-            let stamps = self.device.run(&[&batch])?.pop().flatten().filter(|stamps| stamps.end > stamps.start);
+            let stamps =
+                self.device.run(&[&batch])?.pop().flatten().filter(|stamps| stamps.end > stamps.start);
             device = device.zip(stamps).map(|(sum, stamps)| sum + (stamps.end - stamps.start));
             if batch.len() == BATCH {
                 self.enter(Phase::Operate);
@@ -208,7 +223,10 @@ impl Rig {
             device.run(&[Self::command(trial, &Part { expected, ..*part }, tail).as_slice()])?;
             let missed = window::mismatch(device, to, &[tail], expected)?;
             if let Some(bad) = missed.or(window::mismatch(device, to, &[before], expected.complement())?) {
-                return Err(corrupt(format!("wrapped: a small command at offset {} went astray; first bad byte at {}", start.0, bad.0)));
+                return Err(corrupt(format!(
+                    "wrapped: a small command at offset {} went astray; first bad byte at {}",
+                    start.0, bad.0
+                )));
             }
         }
         // Reading host memory calls no driver, and an error may be waiting for the next call.

@@ -81,13 +81,17 @@ impl Pattern {
         Self::runs(offset, bytes.len()).find_map(|(at, run)| {
             let run = &bytes[run];
             let good = 4 * vector::matching(self, self.start(at), run.as_chunks().0);
-            (at + good as u64..).zip(&run[good..]).find(|(at, byte)| self.byte(*at) != **byte).map(|(at, _)| Bytes(at))
+            (at + good as u64..)
+                .zip(&run[good..])
+                .find(|(at, byte)| self.byte(*at) != **byte)
+                .map(|(at, _)| Bytes(at))
         })
     }
 
     /// The offset below `end` that these words of the pattern belong at, if there is one.
     pub fn origin(self, words: &[u8], end: Bytes) -> Option<Bytes> {
-        let word = u32::from_le_bytes(*words.first_chunk().filter(|_| self.multiply != 0 && words.len() >= 8)?);
+        let word =
+            u32::from_le_bytes(*words.first_chunk().filter(|_| self.multiply != 0 && words.len() >= 8)?);
         let mixed = (word ^ self.flip).wrapping_mul(inverse(self.multiply));
         let start = mixed ^ (mixed >> 16);
         (0..end.0).step_by(Bytes(EPOCH).usize()).find_map(|epoch| {
@@ -115,7 +119,8 @@ mod tests {
 
     /// Anywhere, but mostly just below a point where 32 bits run out.
     fn offsets() -> impl Strategy<Value = Bytes> {
-        prop_oneof![0..1u64 << 40, (31..36u32, 0..600u64).prop_map(|(power, gap)| (1 << power) - gap)].prop_map(Bytes)
+        prop_oneof![0..1u64 << 40, (31..36u32, 0..600u64).prop_map(|(power, gap)| (1 << power) - gap)]
+            .prop_map(Bytes)
     }
 
     fn written(pattern: Pattern, offset: Bytes, len: usize) -> Vec<u8> {

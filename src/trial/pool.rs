@@ -30,7 +30,10 @@ impl Pool {
     /// Frees every buffer that `needs` has no use for, and returns the needs that are still open.
     pub fn keep(&mut self, needs: &[Need]) -> Vec<Need> {
         let mut old: Vec<Held> = self.0.drain(..).flatten().collect();
-        self.0 = needs.iter().map(|need| old.iter().position(|held| held.serves(*need)).map(|at| old.remove(at))).collect();
+        self.0 = needs
+            .iter()
+            .map(|need| old.iter().position(|held| held.serves(*need)).map(|at| old.remove(at)))
+            .collect();
         needs.iter().zip(&self.0).filter(|(_, held)| held.is_none()).map(|(need, _)| *need).collect()
     }
 

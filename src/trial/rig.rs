@@ -22,7 +22,14 @@ pub struct Rig {
 impl Rig {
     /// `announce` hears of each phase before it begins, so that a crash can be placed.
     pub fn new(device: Box<dyn Device>, adapter: Adapter, announce: fn(Phase)) -> Self {
-        Self { pool: Pool::default(), kernels: Kernels::default(), device, adapter, phase: Cell::new(Phase::Open), announce }
+        Self {
+            pool: Pool::default(),
+            kernels: Kernels::default(),
+            device,
+            adapter,
+            phase: Cell::new(Phase::Open),
+            announce,
+        }
     }
 
     /// Returns the phase that this one follows.

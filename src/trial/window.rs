@@ -21,7 +21,9 @@ fn batches(spans: &[Span]) -> impl Iterator<Item = (Vec<Span>, Bytes)> {
 pub fn put(device: &dyn Device, buffer: &Buffer, spans: &[Span], pattern: Pattern) -> Result<()> {
     let direct = buffer.with_bytes(|bytes| {
         for span in spans {
-            threads::split(&mut bytes[span.range()], |at, part| pattern.write(span.offset + Bytes::from_usize(at), part));
+            threads::split(&mut bytes[span.range()], |at, part| {
+                pattern.write(span.offset + Bytes::from_usize(at), part)
+            });
         }
     });
     if direct.is_some() {
@@ -36,7 +38,12 @@ pub fn put(device: &dyn Device, buffer: &Buffer, spans: &[Span], pattern: Patter
 }
 
 /// The offset of the first byte in `spans` that differs from `pattern`.
-pub fn mismatch(device: &dyn Device, buffer: &Buffer, spans: &[Span], pattern: Pattern) -> Result<Option<Bytes>> {
+pub fn mismatch(
+    device: &dyn Device,
+    buffer: &Buffer,
+    spans: &[Span],
+    pattern: Pattern,
+) -> Result<Option<Bytes>> {
     let direct = buffer.with_bytes(|bytes| {
         spans.iter().find_map(|span| {
             let compare = |at, part: &mut [u8]| pattern.mismatch(span.offset + Bytes::from_usize(at), part);
@@ -52,7 +59,9 @@ pub fn mismatch(device: &dyn Device, buffer: &Buffer, spans: &[Span], pattern: P
         // A read that does nothing must not pass.
         packed(&batch).for_each(|(span, at)| pattern.complement().write(span.offset, &mut data[at.range()]));
         device.read(buffer, &batch, &mut data)?;
-        if let Some(bad) = packed(&batch).find_map(|(span, at)| pattern.mismatch(span.offset, &data[at.range()])) {
+        if let Some(bad) =
+            packed(&batch).find_map(|(span, at)| pattern.mismatch(span.offset, &data[at.range()]))
+        {
             return Ok(Some(bad));
         }
     }
@@ -69,16 +78,34 @@ pub fn get(device: &dyn Device, buffer: &Buffer, span: Span) -> Result<Vec<u8>> 
 }
 
 /// Says what kind of damage begins at `bad` in the first `len` bytes.
-pub fn diagnose(device: &dyn Device, buffer: &Buffer, len: Bytes, pattern: Pattern, bad: Bytes) -> Result<String> {
+pub fn diagnose(
+    device: &dyn Device,
+    buffer: &Buffer,
+    len: Bytes,
+    pattern: Pattern,
+    bad: Bytes,
+) -> Result<String> {
     let start = bad.round_down(Bytes(4));
     let span = Span::new(start, Bytes(64).min(len - start));
     let (seen, mut expected) = (get(device, buffer, span)?, vec![0; span.len.usize()]);
     pattern.write(start, &mut expected);
     if let Some(origin) = pattern.origin(&seen, buffer.size()).filter(|origin| *origin != start) {
-        return Ok(format!("wrapped: first bad byte at {}, which holds the data of offset {}", bad.0, origin.0));
+        return Ok(format!(
+            "wrapped: first bad byte at {}, which holds the data of offset {}",
+            bad.0, origin.0
+        ));
     }
-    let flips: Vec<_> = seen.iter().zip(&expected).skip((bad - start).usize()).map(|(seen, expected)| seen ^ expected).collect();
+    let flips: Vec<_> = seen
+        .iter()
+        .zip(&expected)
+        .skip((bad - start).usize())
+        .map(|(seen, expected)| seen ^ expected)
+        .collect();
     let mostly_wrong = flips.iter().filter(|flip| **flip != 0).count() * 2 > flips.len();
     let one_bit = flips.iter().map(|flip| flip.count_ones()).sum::<u32>() == 1;
-    Ok(format!("{}: first bad byte at {}", if mostly_wrong && !one_bit { "truncated" } else { "scattered" }, bad.0))
+    Ok(format!(
+        "{}: first bad byte at {}",
+        if mostly_wrong && !one_bit { "truncated" } else { "scattered" },
+        bad.0
+    ))
 }

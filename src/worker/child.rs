@@ -26,7 +26,9 @@ fn send(reply: &Reply) {
 pub fn serve() -> ! {
     process::become_expendable();
     PARENT.get_or_init(|| Mutex::new(process::private_stdout()));
-    panic::set_hook(Box::new(|info| eprintln!("internal error: {}", info.payload_as_str().unwrap_or("unknown"))));
+    panic::set_hook(Box::new(|info| {
+        eprintln!("internal error: {}", info.payload_as_str().unwrap_or("unknown"))
+    }));
 
     // A thread of its own reads, so that the parent's death is noticed while a driver hangs.
     let (sender, requests) = mpsc::channel();
@@ -47,13 +49,17 @@ fn answer(rig: &mut Option<Rig>, request: Request) -> Result<Reply, String> {
     let named = |name: &str| Backend::named(name).ok_or_else(|| format!("no backend is named {name}"));
     Ok(match (request, rig) {
         (Request::Enumerate { backend }, _) => Reply::Adapters((named(&backend)?.enumerate)()),
-        (Request::Open { backend, choice, adapter }, rig) => Reply::Opened((named(&backend)?.open)(choice).map(|device| {
-            *rig = Some(Rig::new(device, *adapter, |phase| send(&Reply::Entering(phase))));
-        })),
-        (_, None) => return Err("no device is open".to_owned()),
-        (Request::Keep(needs), Some(rig)) => {
-            Reply::Holding(Holding { missing: rig.keep(&needs), free: rig.free_memory(), resident: machine::resident() })
+        (Request::Open { backend, choice, adapter }, rig) => {
+            Reply::Opened((named(&backend)?.open)(choice).map(|device| {
+                *rig = Some(Rig::new(device, *adapter, |phase| send(&Reply::Entering(phase))));
+            }))
         }
+        (_, None) => return Err("no device is open".to_owned()),
+        (Request::Keep(needs), Some(rig)) => Reply::Holding(Holding {
+            missing: rig.keep(&needs),
+            free: rig.free_memory(),
+            resident: machine::resident(),
+        }),
         (Request::Aside(trial), Some(rig)) => Reply::Finished(rig.run_aside(&trial)),
         (Request::Trial(trial), Some(rig)) => Reply::Finished(rig.run(&trial)),
     })

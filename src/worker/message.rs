@@ -12,8 +12,14 @@ pub const PREFIX: &str = "\u{1e}gpumem ";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    Enumerate { backend: String },
-    Open { backend: String, choice: Choice, adapter: Box<Adapter> },
+    Enumerate {
+        backend: String,
+    },
+    Open {
+        backend: String,
+        choice: Choice,
+        adapter: Box<Adapter>,
+    },
     /// Free all buffers but those that serve these needs.
     Keep(Vec<Need>),
     Trial(Trial),

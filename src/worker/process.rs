@@ -52,7 +52,9 @@ mod system {
 
     /// Takes stdout for messages, and sends what drivers print there to stderr.
     pub fn private_stdout() -> Box<dyn Write + Send> {
-        let Ok(pipe) = std::io::stdout().as_fd().try_clone_to_owned() else { return Box::new(std::io::stdout()) };
+        let Ok(pipe) = std::io::stdout().as_fd().try_clone_to_owned() else {
+            return Box::new(std::io::stdout());
+        };
         // SAFETY: both descriptors are open.
         unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
         Box::new(std::fs::File::from(pipe))
@@ -69,12 +71,15 @@ mod system {
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let flags = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, child.id(), &raw mut info, flags) == 0 && info.si_code == libc::CLD_STOPPED
+            libc::waitid(libc::P_PID, child.id(), &raw mut info, flags) == 0
+                && info.si_code == libc::CLD_STOPPED
         }
     }
 
     pub fn end_of(status: ExitStatus) -> End {
-        let Some(signal) = status.signal() else { return End::Crashed(format!("the driver ended the process ({status})")) };
+        let Some(signal) = status.signal() else {
+            return End::Crashed(format!("the driver ended the process ({status})"));
+        };
         let faults = [
             (libc::SIGSEGV, "SIGSEGV"),
             (libc::SIGBUS, "SIGBUS"),

@@ -90,7 +90,8 @@ fn listen(pipe: impl Read + Send + 'static, heard: SyncSender<Heard>) -> io::Res
     let relay = move || {
         let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
         while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
-            let reply = line.strip_prefix(PREFIX.as_bytes()).and_then(|json| serde_json::from_slice(json).ok());
+            let reply =
+                line.strip_prefix(PREFIX.as_bytes()).and_then(|json| serde_json::from_slice(json).ok());
             let noise = || {
                 let text: String = String::from_utf8_lossy(&line).trim().chars().take(2000).collect();
                 (!text.is_empty()).then_some(Heard::Noise(text))
@@ -111,7 +112,9 @@ impl Worker {
             let mut command = process::command()?;
             command.arg(super::ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
             let mut child = command.spawn()?;
-            let (Some(requests), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+            let (Some(requests), Some(stdout), Some(stderr)) =
+                (child.stdin.take(), child.stdout.take(), child.stderr.take())
+            else {
                 return Err(io::Error::other("it has no pipes"));
             };
             let (sender, heard) = mpsc::sync_channel(64);
@@ -127,7 +130,12 @@ impl Worker {
     }
 
     /// `overhear` gets each line that the driver prints meanwhile.
-    pub fn call(&mut self, request: &Request, patience: Patience<'_>, overhear: &dyn Fn(&str)) -> Result<Reply, Lost> {
+    pub fn call(
+        &mut self,
+        request: &Request,
+        patience: Patience<'_>,
+        overhear: &dyn Fn(&str),
+    ) -> Result<Reply, Lost> {
         self.noise.clear();
         let line = serde_json::to_string(request).unwrap_or_default() + "\n";
         // A worker that is gone is noticed below.
@@ -183,7 +191,11 @@ impl Worker {
             }
         }
         let said: Vec<_> = self.noise.iter().map(|line| line.chars().take(300).collect::<String>()).collect();
-        let detail = if said.is_empty() || death == Death::Interrupted { detail } else { format!("{detail}; last output: {}", said.join(" | ")) };
+        let detail = if said.is_empty() || death == Death::Interrupted {
+            detail
+        } else {
+            format!("{detail}; last output: {}", said.join(" | "))
+        };
         Err(Lost { death, phase, detail })
     }
 

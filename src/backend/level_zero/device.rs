@@ -57,7 +57,7 @@ pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
         };
         let pair = |(ordinal, group): (u32, &QueueGroupProperties)| {
             let queue = |index| Queue::new(&context, listed.device, ordinal, index % group.queues);
-            Ok([queue(0)?, queue(1)?])
+            Ok::<_, Failure>([queue(0)?, queue(1)?])
         };
         (0..).zip(&groups).find(|(_, group)| suits(group)).map(pair).transpose()
     };

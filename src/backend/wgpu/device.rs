@@ -36,7 +36,10 @@ pub fn open(backend: wgpu::Backend, choice: Choice) -> Result<Box<dyn Device>> {
     let clock = context.device.features().contains(TIMESTAMPS).then(|| {
         let about = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let queries = context.checked(|| Ok(context.device.create_query_set(&about)))?;
-        Ok((queries, Allocation::new(&context, Usage::QUERY_RESOLVE | Usage::COPY_SRC, TICKS.len)?))
+        Ok::<_, Failure>((
+            queries,
+            Allocation::new(&context, Usage::QUERY_RESOLVE | Usage::COPY_SRC, TICKS.len)?,
+        ))
     });
     let staging = |flow| Allocation::new(&context, usage(Place::Pinned(flow)), WINDOW);
     let (clock, up, down) = (clock.transpose()?, staging(Flow::Up)?, staging(Flow::Down)?);

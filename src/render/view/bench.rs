@@ -27,13 +27,24 @@ fn section(target: &Target, direction: Direction) -> Document {
             Cell::plain(row.label()),
             Cell::optional(rate.map(gigabytes)),
             Cell::optional(row.spread.map(|spread| format!("±{:.1}%", 100.0 * spread))),
-            Cell::optional(rate.zip(whole).map(|(rate, whole)| format!("{:.2}×", rate as f64 / whole as f64))),
+            Cell::optional(
+                rate.zip(whole).map(|(rate, whole)| format!("{:.2}×", rate as f64 / whole as f64)),
+            ),
             Cell::optional(row.device_bytes_per_second.map(gigabytes)),
-            Cell::new(tone_of(row.outcome), rate.map_or_else(|| row.outcome.to_string(), |rate| bar(rate, best, 24))),
+            Cell::new(
+                tone_of(row.outcome),
+                rate.map_or_else(|| row.outcome.to_string(), |rate| bar(rate, best, 24)),
+            ),
         ]
     };
-    let table = Table::new(["copy", ">GB/s", ">spread", ">vs monolithic", ">device GB/s", ""], rows.iter().map(cells));
-    let mut document = vec![Block::Text(Tone::Plain, format!("{title}:")), Block::Table(Table { one_line_rows: true, ..table })];
+    let table = Table::new(
+        ["copy", ">GB/s", ">spread", ">vs monolithic", ">device GB/s", ""],
+        rows.iter().map(cells),
+    );
+    let mut document = vec![
+        Block::Text(Tone::Plain, format!("{title}:")),
+        Block::Table(Table { one_line_rows: true, ..table }),
+    ];
 
     let failed = rows.iter().filter(|row| row.outcome != Outcome::Ok);
     let mut reasons: Vec<(Vec<String>, &str)> = Vec::new();
@@ -43,11 +54,18 @@ fn section(target: &Target, direction: Direction) -> Document {
             None => reasons.push((vec![label], detail)),
         }
     }
-    document.extend(reasons.into_iter().map(|(labels, detail)| Block::Text(Tone::Muted, format!("{}: {detail}", labels.join(", ")))));
+    document.extend(
+        reasons
+            .into_iter()
+            .map(|(labels, detail)| Block::Text(Tone::Muted, format!("{}: {detail}", labels.join(", ")))),
+    );
     let on_card = direction == Direction::D2d && target.memory != Memory::Pinned && best > 0;
     if let Some(peak) = target.claims.peak_bytes_per_second.filter(|peak| on_card && *peak > 0) {
         let share = 200.0 * best as f64 / peak as f64;
-        let text = format!("The best is {share:.0}% of the theoretical {} GB/s, counting the read and the write.", gigabytes(peak));
+        let text = format!(
+            "The best is {share:.0}% of the theoretical {} GB/s, counting the read and the write.",
+            gigabytes(peak)
+        );
         document.push(Block::Text(Tone::Plain, text));
     }
     let advice = target.results.recommendations.iter().filter(|advice| advice.direction == direction);

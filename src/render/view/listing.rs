@@ -7,7 +7,10 @@ use crate::terms::{Kind, Op};
 pub fn device(device: &Device, targets: &[&Target]) -> Document {
     let mut document = Document::new();
     let identity = [("PCI", &device.identity.pci), ("UUID", &device.identity.uuid)];
-    let identity: Vec<_> = identity.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?))).collect();
+    let identity: Vec<_> = identity
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
+        .collect();
     if !identity.is_empty() {
         document.push(Block::Text(Tone::Muted, identity.join(", ")));
     }
@@ -17,11 +20,16 @@ pub fn device(device: &Device, targets: &[&Target]) -> Document {
         let head = [Cell::plain(&target.id), Cell::plain(super::driver(target))];
         head.into_iter().chain(sizes.map(Cell::optional)).collect()
     };
-    document.push(Block::Table(Table::new(["target", "driver", ">memory", ">free", ">largest buffer"], targets.iter().map(row))));
+    document.push(Block::Table(Table::new(
+        ["target", "driver", ">memory", ">free", ">largest buffer"],
+        targets.iter().map(row),
+    )));
     for target in targets {
-        let limits: Vec<_> = target.claims.driver_limits.iter().map(|(name, size)| format!("{name} {size}")).collect();
+        let limits: Vec<_> =
+            target.claims.driver_limits.iter().map(|(name, size)| format!("{name} {size}")).collect();
         if !limits.is_empty() {
-            document.push(Block::Text(Tone::Muted, format!("{} advertises: {}", target.id, limits.join("; "))));
+            document
+                .push(Block::Text(Tone::Muted, format!("{} advertises: {}", target.id, limits.join("; "))));
         }
         document.extend(target.version_gates.iter().map(|gate| Block::Item {
             tone: Tone::Warning,

@@ -26,7 +26,12 @@ pub fn of(report: &Report) -> Document {
     }
     if !report.environment.is_empty() {
         document.push(Block::Heading("Set in the environment".to_owned()));
-        document.extend(report.environment.iter().map(|(name, value)| Block::Text(Tone::Plain, format!("{name}={value}"))));
+        document.extend(
+            report
+                .environment
+                .iter()
+                .map(|(name, value)| Block::Text(Tone::Plain, format!("{name}={value}"))),
+        );
     }
     if !report.findings.is_empty() {
         document.push(Block::Heading("Findings".to_owned()));
@@ -35,14 +40,19 @@ pub fn of(report: &Report) -> Document {
     document.extend(report.check.iter().flat_map(check::of));
     if report.partial {
         document.push(Block::Heading("Partial report".to_owned()));
-        document.push(Block::Text(Tone::Warning, "The run was interrupted. What is shown was measured before that.".to_owned()));
+        document.push(Block::Text(
+            Tone::Warning,
+            "The run was interrupted. What is shown was measured before that.".to_owned(),
+        ));
     }
     document
 }
 
 fn title(device: &Device, targets: &[&Target]) -> String {
     let kind = match device.kind {
-        Kind::Cpu if targets.iter().all(|target| target.api == Api::Host) => "plain RAM, not a GPU".to_owned(),
+        Kind::Cpu if targets.iter().all(|target| target.api == Api::Host) => {
+            "plain RAM, not a GPU".to_owned()
+        }
         Kind::Cpu => "software driver, not a GPU".to_owned(),
         Kind::Unknown => "kind unknown".to_owned(),
         kind => format!("{kind} GPU"),
@@ -52,13 +62,18 @@ fn title(device: &Device, targets: &[&Target]) -> String {
 }
 
 fn driver(target: &Target) -> String {
-    let parts: Vec<_> = [&target.claims.driver, &target.claims.driver_version].into_iter().flatten().map(String::as_str).collect();
+    let parts: Vec<_> = [&target.claims.driver, &target.claims.driver_version]
+        .into_iter()
+        .flatten()
+        .map(String::as_str)
+        .collect();
     parts.join(" ")
 }
 
 fn measured(target: &Target) -> Document {
     let results = &target.results;
-    let mut document = vec![Block::Subheading(format!("{}  {}", target.id, driver(target)).trim_end().to_owned())];
+    let mut document =
+        vec![Block::Subheading(format!("{}  {}", target.id, driver(target)).trim_end().to_owned())];
     let untouched = results.not_measured.is_some() && results.budget.is_none();
     if !untouched {
         document.extend(limits::of(target));
@@ -66,7 +81,10 @@ fn measured(target: &Target) -> Document {
     }
     if let Some(stop) = &results.not_measured {
         let what = if stop.kind == StopKind::Unsupported { "unsupported" } else { "not measured" };
-        document.push(Block::Text(Tone::Warning, format!("{what}{}: {}", if untouched { "" } else { " to the end" }, stop.detail)));
+        document.push(Block::Text(
+            Tone::Warning,
+            format!("{what}{}: {}", if untouched { "" } else { " to the end" }, stop.detail),
+        ));
     }
     document.extend(results.notes.iter().map(|note| Block::Text(Tone::Muted, note.clone())));
     document
@@ -91,7 +109,11 @@ fn finding(finding: &Finding) -> Block {
     let repeat = finding.repeat.iter().filter(|_| tone != Tone::Plain).cloned().map(Detail::Command);
     Block::Item {
         tone,
-        label: format!("{}{}:", finding.severity, finding.target.as_ref().map(|id| format!(" {id}")).unwrap_or_default()),
+        label: format!(
+            "{}{}:",
+            finding.severity,
+            finding.target.as_ref().map(|id| format!(" {id}")).unwrap_or_default()
+        ),
         text: finding.message.clone(),
         details: evidence.chain(repeat).chain(finding.advice.iter().cloned().map(Detail::Text)).collect(),
     }
