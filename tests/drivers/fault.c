@@ -17,15 +17,16 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 // Bytes per microsecond. All are below what RAM does, so that load on the machine matters little.
-enum { CACHED_RATE = 4000, PLAIN_RATE = 800, SPILLED_RATE = 40 };
+enum { CACHED_RATE = 5000, PLAIN_RATE = 500, SPILLED_RATE = 40 };
 
 enum effect {
   REFUSE, LATE, DEFER, DELAY, POISON, TRUNCATE, SIGNED, WRAP, CLIP, HEAD, TAIL, NOTHING, FLIP,
-  GARBAGE, ABORT, HANG, LOSE, SPILL, CACHE, UNLINK, NOISE,
+  GARBAGE, ABORT, HANG, LOSE, SPILL, CACHE, UNLINK, NOISE, ADVERTISE,
 };
 static const char *const EFFECTS[] = {
     "refuse", "late",    "defer", "delay",   "poison", "truncate", "signed", "wrap",  "clip",  "head",   "tail",
     "nothing", "flip",   "garbage", "abort", "hang",   "lose",     "spill",  "cache", "unlink", "noise",
+    "advertise",
 };
 
 enum op {
@@ -102,6 +103,7 @@ static void add_fault(const char *text) {
   bool link = sscanf(op, "peer-%d-%d", &fault->pair[0], &fault->pair[1]) == 2;
   fault->op = link ? PEER : (enum op)position(op, OPS, COUNT(OPS));
   fault->size = number(size);
+  if (fault->effect == ADVERTISE) profile.max_alloc = fault->size;
   profile.paced |= fault->effect == SPILL || fault->effect == CACHE;
 }
 
@@ -222,10 +224,13 @@ static enum fault_status allocate(struct block block, void **memory) {
   enum fault_status status = earlier_error();
   if (status) return status;
   if (block.size > (block.pinned ? ARENA : profile.memory - held[block.device])) return FAULT_REFUSED;
-  uint64_t period = 0, bad = 0;
+  uint64_t period = 0, bad = 0, others = 0;
+  for (const struct block *other = blocks; other; other = other->next) others += !other->pinned;
+  // No operation but `total` needs more than two buffers and a page for the checker.
+  bool one_of_many = !block.pinned && others >= 3 && block.size > PAGE;
   EACH_FAULT(fault) {
     bool alone = fault->op == (block.pinned ? PINNED : ALLOC) && block.size >= fault->size;
-    bool together = fault->op == TOTAL && !block.pinned && held[block.device] + block.size >= fault->size;
+    bool together = fault->op == TOTAL && one_of_many && held[block.device] + block.size >= fault->size;
     if (!alone && !together) continue;
     if ((status = strike(fault->effect))) return status;
     switch (fault->effect) {

@@ -13,6 +13,8 @@ enum fault_status { FAULT_OK, FAULT_REFUSED, FAULT_LOST };
 enum fault_kind { FAULT_DISCRETE, FAULT_INTEGRATED, FAULT_CPU };
 
 #define FAULT_MAX_DEVICES 8
+// The size of the cache, for an API that reports one.
+#define FAULT_CACHE_SIZE (4 << 20)
 
 // What the stand-in presents itself as.
 struct fault_profile {

@@ -53,7 +53,7 @@ static cl_int device_info(cl_device_id device, cl_device_info name, QUERY) {
     case CL_DEVICE_HOST_UNIFIED_MEMORY: return VALUE(cl_bool, profile->kind != FAULT_DISCRETE);
     case CL_DEVICE_VENDOR_ID: return VALUE(cl_uint, profile->vendor);
     case CL_DEVICE_GLOBAL_MEM_SIZE: return VALUE(cl_ulong, profile->memory);
-    case CL_DEVICE_GLOBAL_MEM_CACHE_SIZE: return VALUE(cl_ulong, 1 << 20);
+    case CL_DEVICE_GLOBAL_MEM_CACHE_SIZE: return VALUE(cl_ulong, FAULT_CACHE_SIZE);
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return VALUE(cl_ulong, profile->max_alloc);
     case CL_DEVICE_EXTENSIONS: return TEXT("cl_khr_device_uuid cl_khr_pci_bus_info");
     case CL_DEVICE_UUID_KHR: fault_uuid(0, uuid); return BYTES(uuid, sizeof uuid);

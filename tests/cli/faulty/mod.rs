@@ -1,7 +1,29 @@
 //! Faulty drivers, and what gpumem makes of them. `tests/drivers/README.md` describes the stand-ins.
 #![cfg(target_os = "linux")]
 
+mod cliffs;
+pub mod drivers;
+mod intel;
+mod level_zero;
 mod stand_in;
 pub mod table;
 
 pub use self::stand_in::{StandIn, compile};
+
+#[test]
+#[ignore = "needs PoCL and the OpenCL headers: run tests/run"]
+fn every_fault_is_placed_on_opencl() {
+    table::run(&drivers::OPENCL);
+}
+
+#[test]
+#[ignore = "needs lavapipe and the Vulkan headers: run tests/run"]
+fn every_fault_is_placed_on_vulkan() {
+    table::run(&drivers::VULKAN);
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader, clang and llvm-spirv: run tests/run"]
+fn every_fault_is_placed_on_level_zero() {
+    table::run(&drivers::LEVEL_ZERO);
+}

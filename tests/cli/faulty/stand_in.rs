@@ -49,7 +49,8 @@ pub fn compile(file_name: &str, sources: &[&str], flags: &[&str]) -> PathBuf {
         succeed(
             Command::new("cc")
                 .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers"))
-                .args("-shared -fPIC -pthread -O2 -Wall -Wextra -Werror -I. fault.c".split(' '))
+                .args("-shared -fPIC -pthread -O2 -Wall -Wextra -Werror -Wno-unused-parameter".split(' '))
+                .args(["-I.", "fault.c"])
                 .args(sources)
                 .args(flags)
                 .arg("-o")

@@ -119,7 +119,7 @@ static ze_result_t memory_properties(ze_device_handle_t device, uint32_t *count,
 static ze_result_t cache_properties(ze_device_handle_t device, uint32_t *count, ze_device_cache_properties_t *items) {
   if (answer(count, items, 1)) {
     REQUIRE(items->stype == ZE_STRUCTURE_TYPE_DEVICE_CACHE_PROPERTIES);
-    items->cacheSize = 1 << 20;
+    items->cacheSize = FAULT_CACHE_SIZE;
   }
   return ZE_RESULT_SUCCESS;
 }

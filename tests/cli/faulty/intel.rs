@@ -1,0 +1,94 @@
+//! Intel's cap on one allocation, and the two switches that lift it.
+
+use serde_json::Value;
+
+use super::StandIn;
+use super::drivers::{LEVEL_ZERO, OPENCL, pocl};
+use crate::binary::{GIB, Gpumem, KIB, MIB, gpumem, target, whole_machine};
+
+const OPENCL_SWITCHES: [&str; 2] =
+    ["CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL", "-cl-intel-greater-than-4GB-buffer-required"];
+const LEVEL_ZERO_SWITCHES: [&str; 2] =
+    ["ze_relaxed_allocation_limits_exp_desc_t", "-ze-opt-greater-than-4GB-buffer-required"];
+
+/// A card whose kernels reach `reach` bytes without the option, and whose cap lies 8 KiB lower.
+fn arc(stand_in: &StandIn, reach: u64, arguments: &str) -> Gpumem {
+    stand_in
+        .gpumem(arguments)
+        .env("STAND_IN_INTEL", "1")
+        .env("STAND_IN_NAME", "Intel(R) Arc(TM) A770 Graphics")
+        .env("STAND_IN_MEMORY", "16225243136")
+        .env("STAND_IN_MAX_ALLOC", (reach - 8 * KIB).to_string())
+}
+
+fn shows_all_three_behaviours_and_the_switches(stand_in: &StandIn, switches: [&str; 2]) {
+    let _machine = whole_machine();
+    let (reach, most) = (4 * GIB, 4 * GIB + 64 * MIB);
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("report.json");
+    let probe = arc(stand_in, reach, &format!("probe --op alloc,kernel --max-memory {most}"));
+    let table = probe.arg("--output").arg(&file).run().exits(0).stdout;
+    let report: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+
+    let id = |variant: &str| stand_in.target() + variant;
+    let limit = |variant: &str, op: &str| {
+        let limit = &target(&report, &id(variant))["limits"][op];
+        (limit["verified"].as_u64().unwrap(), limit["stop"]["kind"].as_str().unwrap())
+    };
+    assert_eq!(limit("", "alloc"), (reach - 8 * KIB, "refused"), "{table}");
+    assert_eq!(limit("", "kernel"), (reach - 8 * KIB, "alloc"), "{table}");
+    assert_eq!(limit("+flag-only", "kernel"), (reach, "corrupt"), "{table}");
+    for (variant, op) in [("+unrestricted", "alloc"), ("+unrestricted", "kernel"), ("+flag-only", "alloc")] {
+        assert!(matches!(limit(variant, op), (size, "budget") if size > reach), "{variant} {op}:\n{table}");
+    }
+
+    let errors =
+        report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == "error");
+    assert!(errors.clone().all(|finding| finding["target"] == id("+flag-only")), "{table}");
+    for switch in switches {
+        assert!(table.contains(switch), "{switch} is not in:\n{table}");
+    }
+
+    let [plain, stateless] =
+        ["", "+unrestricted"].map(|variant| &target(&report, &id(variant))["kernel_rate"]);
+    assert!(
+        plain["size"] == stateless["size"] && plain["size"].as_u64() < Some(reach),
+        "{plain} {stateless}"
+    );
+    assert!([plain, stateless].iter().all(|rate| rate["bytes_per_second"].as_u64() > Some(0)));
+}
+
+#[test]
+#[ignore = "needs PoCL, the OpenCL headers and 5 GiB of RAM: run tests/run"]
+fn arc_a770_through_opencl_shows_all_three_behaviours_and_the_switches() {
+    shows_all_three_behaviours_and_the_switches(&OPENCL, OPENCL_SWITCHES);
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader, clang, llvm-spirv and 5 GiB of RAM: run tests/run"]
+fn arc_a770_through_level_zero_shows_all_three_behaviours_and_the_switches() {
+    shows_all_three_behaviours_and_the_switches(&LEVEL_ZERO, LEVEL_ZERO_SWITCHES);
+}
+
+#[test]
+#[ignore = "needs PoCL, the Level Zero loader, clang and llvm-spirv: run tests/run"]
+fn an_intel_gpu_without_a_cap_has_one_variant() {
+    for stand_in in [OPENCL, LEVEL_ZERO] {
+        let list = arc(&stand_in, 15 * GIB, "probe --op alloc --max-memory 1M").report();
+        assert_eq!(list["targets"].as_array().unwrap().len(), 1, "{list:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs PoCL, the Level Zero loader, clang and llvm-spirv: run tests/run"]
+fn a_variant_forced_on_another_driver_is_unsupported() {
+    let probe = "probe --json --variant unrestricted --max-memory 1M";
+    for (probe, id, answer) in [
+        (pocl(gpumem(probe)).arg("--api=opencl"), "opencl:0+unrestricted", "CL_INVALID_VALUE (-30)"),
+        (LEVEL_ZERO.gpumem(probe), "level-zero:0+unrestricted", "ZE_experimental_relaxed_allocation_limits"),
+    ] {
+        let report = probe.run().json();
+        let stop = &target(&report, id)["not_measured"];
+        assert!(stop["kind"] == "unsupported" && stop["detail"].as_str().unwrap().contains(answer), "{stop}");
+    }
+}
