@@ -21,9 +21,6 @@ pub fn devices(backend: Backend) -> Result<Vec<wgpu::Adapter>, Absence> {
         return Ok(found);
     }
     let (api, hint) = match backend {
-        Backend::Vulkan if cfg!(target_os = "macos") => {
-            ("Vulkan", "on macOS, wgpu uses Metal: see wgpu-metal")
-        }
         Backend::Vulkan => ("Vulkan", vulkan::HINT),
         Backend::Metal => ("Metal", "Metal is part of macOS, but a virtual machine may have no GPU"),
         Backend::Dx12 => ("Direct3D 12", "install your GPU vendor's display driver"),
@@ -53,6 +50,14 @@ fn kind(info: &wgpu::AdapterInfo) -> Kind {
     }
 }
 
+/// OpenGL gives its own version and then the driver's, in one string.
+fn split_gl_version(text: &str) -> (Option<String>, String) {
+    let text = text.trim_start_matches("OpenGL ES ");
+    let (api, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let driver = rest.split_once("Profile) ").map_or(rest, |(_, driver)| driver);
+    (Some(api.to_owned()).filter(|api| !api.is_empty()), driver.to_owned())
+}
+
 fn describe(adapter: &wgpu::Adapter) -> Adapter {
     let (info, limits, native) = (adapter.get_info(), adapter.limits(), native::describe(adapter));
     let kind = kind(&info);
@@ -67,10 +72,14 @@ fn describe(adapter: &wgpu::Adapter) -> Adapter {
         ("max_storage_buffer_binding_size", binding),
     ];
     let given = |text: String| Some(text).filter(|text| !text.is_empty());
+    let (api_version, driver_version) = match info.backend {
+        Backend::Gl => split_gl_version(&info.driver_info),
+        _ => (native.api_version, info.driver_info),
+    };
     let claims = Claims {
         driver: given(info.driver),
-        driver_version: given(info.driver_info),
-        api_version: native.api_version,
+        driver_version: given(driver_version),
+        api_version,
         memory_total: native.memory_total,
         memory_free: native.memory_free,
         advertised: advertised.into_iter().collect(),
@@ -96,5 +105,21 @@ fn describe(adapter: &wgpu::Adapter) -> Adapter {
         identity: native.identity,
         claims,
         abilities,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_opengl_version_is_not_taken_for_the_drivers() {
+        for (text, api, driver) in [
+            ("4.5 (Core Profile) Mesa 22.3.6", "4.5", "Mesa 22.3.6"),
+            ("OpenGL ES 3.2 NVIDIA 550.54", "3.2", "NVIDIA 550.54"),
+            ("3.3", "3.3", ""),
+        ] {
+            assert_eq!(split_gl_version(text), (Some(api.to_owned()), driver.to_owned()));
+        }
     }
 }

@@ -24,6 +24,7 @@ macro_rules! on {
     };
 }
 
+#[cfg(not(target_os = "macos"))]
 pub const VULKAN: Backend = on!("wgpu-vulkan", Vulkan);
 #[cfg(target_os = "macos")]
 pub const METAL: Backend = on!("wgpu-metal", Metal);
