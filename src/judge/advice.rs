@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::bytes::Bytes;
 use crate::report::{Finding, Limit, Report, StopKind, Target};
-use crate::terms::{Api, Op, Variant};
+use crate::terms::{Api, Op, Outcome, Strategy, Variant};
 
 const SOURCE: &str = include_str!("../../probes/advice.toml");
 const MOST_LINES: usize = 4;
@@ -99,12 +99,25 @@ impl Case<'_> {
         })
     }
 
+    /// The chunk that `probe` proved, or else the largest that `bench` saw no failure up to.
+    fn chunk(&self, op: Op) -> Option<Bytes> {
+        let results = &self.target.results;
+        let rows =
+            results.bench.iter().filter(|row| row.direction.op() == op && row.strategy == Strategy::Engine);
+        let chunked = rows.filter_map(|row| Some((row.chunk?, row.outcome)));
+        let failed =
+            chunked.clone().filter(|(_, outcome)| outcome.is_fault() || *outcome == Outcome::Refused);
+        let ceiling = failed.map(|(chunk, _)| chunk).min().unwrap_or(Bytes::MAX);
+        let passed = chunked.filter(|(chunk, outcome)| *outcome == Outcome::Ok && *chunk < ceiling);
+        results.safe_chunks.get(&op).map(|safe| safe.chunk).or(passed.map(|(chunk, _)| chunk).max())
+    }
+
     /// A measured size by its name in the rows. Zero is no size to advise.
     fn value(&self, name: &str) -> Option<Bytes> {
         let results = &self.target.results;
         let size = match name {
             "size" => self.finding.size?,
-            "chunk" => results.safe_chunks.get(&self.finding.op?)?.chunk,
+            "chunk" => self.chunk(self.finding.op?)?,
             "total" => results.limits.get(&Op::Total)?.verified?,
             // A framework may run any command over the whole of a buffer, so the weakest one counts.
             "buffer" => [Op::Alloc, Op::Copy, Op::Fill, Op::Upload, Op::Download, Op::Kernel]
@@ -259,6 +272,26 @@ mod tests {
     }
 
     #[test]
+    fn a_chunk_from_bench_lies_below_every_one_that_failed() {
+        let rows = [
+            ("h2d", "engine", GIB / 4, "ok"),
+            ("h2d", "engine", GIB, "ok"),
+            ("h2d", "engine", GIB, "corrupt"),
+            ("h2d", "engine", 2 * GIB, "ok"),
+            ("h2d", "kernel", GIB / 2, "ok"),
+            ("d2d", "engine", GIB / 2, "ok"),
+        ];
+        let bench = rows.map(|(direction, strategy, chunk, outcome)| {
+            json!({"direction": direction, "strategy": strategy, "chunk": chunk, "outcome": outcome,
+                   "size": 8 * GIB, "allocations": 1})
+        });
+        assert_eq!(
+            advice(&measured("wgpu", json!({"bench": bench})), "silent-corruption", Op::Upload, 0),
+            ["wgpu: split each upload into commands of at most 268435456 bytes"]
+        );
+    }
+
+    #[test]
     fn a_frameworks_own_chunks_are_advised_only_where_that_size_works() {
         for (chunk, expected) in [(2 * GIB, &["PyTorch (MPS)", "Metal"][..]), (GIB, &["Metal"])] {
             let report =
@@ -279,9 +312,31 @@ mod tests {
             let report = report(&targets.map(|(api, results)| target(api, "unrestricted", results.clone())));
             frameworks(advice(&report, "intel-unrestricted", Op::Alloc, 8 * GIB))
         };
-        assert_eq!(with_level_zero(&works), ["OpenCL", "SYCL", "llama.cpp (SYCL)", "PyTorch (XPU)"]);
-        assert_eq!(with_level_zero(&json!({"limits": {"kernel": limit(4 * GIB, "corrupt")}})), ["OpenCL"]);
-        assert_eq!(with_level_zero(&json!({"not_measured": {"kind": "unsupported"}})), ["OpenCL"]);
+        assert_eq!(with_level_zero(&works), ["SYCL", "llama.cpp (SYCL)", "PyTorch (XPU)"]);
+        assert_eq!(with_level_zero(&json!({"limits": {"kernel": limit(4 * GIB, "corrupt")}})), NONE);
+        assert_eq!(with_level_zero(&json!({"not_measured": {"kind": "unsupported"}})), NONE);
+    }
+
+    #[test]
+    fn the_flag_alone_is_answered_with_both_switches_of_its_api() {
+        for (api, switches) in [
+            (
+                "opencl",
+                ["CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL", "-cl-intel-greater-than-4GB-buffer-required"],
+            ),
+            (
+                "level-zero",
+                ["ze_relaxed_allocation_limits_exp_desc_t", "-ze-opt-greater-than-4GB-buffer-required"],
+            ),
+        ] {
+            let lines = advice(
+                &report(&[target(api, "flag-only", json!({}))]),
+                "intel-flag-only",
+                Op::Kernel,
+                4 * GIB,
+            );
+            assert!(lines.len() == 1 && switches.iter().all(|switch| lines[0].contains(switch)), "{lines:?}");
+        }
     }
 
     #[test]
