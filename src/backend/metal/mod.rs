@@ -6,7 +6,8 @@ mod array;
 mod completion;
 #[cfg(target_os = "macos")]
 mod device;
-#[cfg(all(target_os = "linux", test))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod emulation;
 #[cfg(target_os = "macos")]
 mod enumerate;
