@@ -6,8 +6,11 @@ mod completions;
 mod diff;
 mod exit;
 mod flags;
+mod interference;
 mod list;
 mod output;
+mod overhead;
+mod peers;
 mod probe;
 mod progress;
 mod report;
@@ -50,6 +53,9 @@ enum Command {
     Check(check::Check),
     Report(report::Report),
     Diff(diff::Diff),
+    Interference(interference::Interference),
+    Overhead(overhead::Overhead),
+    Peers(peers::Peers),
     Completions(completions::Completions),
 }
 
@@ -69,6 +75,10 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Diff(command) => command.run(),
+        Command::Interference(command) => command.run(),
+        Command::Overhead(command) => command.run(),
+        Command::Peers(command) => command.run(),
+
         Command::Completions(command) => command.run(),
     };
     ExitCode::from(ended.unwrap_or_else(Stopped::tell).0)

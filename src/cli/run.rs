@@ -54,8 +54,11 @@ pub fn measure(
 pub fn report(command: &str, flags: &Measuring, output: OutputFlags, work: &Work) -> Ended {
     let output = output.prepare()?;
     let Measured { report, no_device, traced } = measure(command, flags, &flags.selection(), work)?;
-    // For `list`, why an API is missing is the answer, and it is shown before the error.
-    if no_device.is_none() || command == "list" && flags.devices.device.is_empty() {
+    // Why an API is missing is an answer for `list`, and for any command if its driver is at fault.
+    if no_device.is_none()
+        || !report.findings.is_empty()
+        || command == "list" && flags.devices.device.is_empty()
+    {
         output.emit(&report)?;
     }
     if let Some(message) = no_device {

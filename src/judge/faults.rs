@@ -1,11 +1,11 @@
 //! Findings about a driver that corrupted data, crashed, hung or lost its device.
 
-use super::{finding, intel, noun, verified};
+use super::{finding, intel, noun, peers, verified};
 use crate::bytes::Bytes;
 use crate::report::{Fault, Finding, Report, Severity, Target};
 use crate::terms::{Op, Outcome};
 
-fn code_and_verb(outcome: Outcome) -> (&'static str, &'static str) {
+pub fn code_and_verb(outcome: Outcome) -> (&'static str, &'static str) {
     match outcome {
         Outcome::Corrupt => ("silent-corruption", "gives wrong data with no error"),
         Outcome::Hung => ("hang", "hangs"),
@@ -46,7 +46,7 @@ pub fn on(target: &Target) -> Vec<Finding> {
         .results
         .faults
         .iter()
-        .filter(|fault| !intel::explains(target, fault))
+        .filter(|fault| !intel::explains(target, fault) && !peers::explains(target, fault))
         .map(|fault| of(target, fault))
         .collect()
 }

@@ -7,6 +7,8 @@ pub mod fleet;
 pub mod gate;
 mod intel;
 mod limits;
+mod overhead;
+mod peers;
 mod recommend;
 mod spill;
 
@@ -18,6 +20,9 @@ use crate::terms::Op;
 pub fn conclude(report: &mut Report) {
     for target in &mut report.targets {
         target.results.recommendations = recommend::for_rows(&target.results.bench);
+        if let Some(interference) = &mut target.results.interference {
+            interference.recommended = recommend::share(&interference.rows);
+        }
     }
     let mut findings = faults::while_listing(report);
     for target in &report.targets {
@@ -25,6 +30,8 @@ pub fn conclude(report: &mut Report) {
         findings.extend(intel::on(target, report));
         findings.extend(limits::on(target));
         findings.extend(spill::on(target));
+        findings.extend(overhead::on(target));
+        findings.extend(peers::on(target));
     }
     for finding in &mut findings {
         finding.advice.extend(advice::for_finding(finding, report));

@@ -1,6 +1,6 @@
 //! Which way of copying to use. A winner is named only if it beats the noise.
 
-use crate::report::{BenchRow, Recommendation};
+use crate::report::{BenchRow, InterferenceRow, Recommendation};
 use crate::terms::Direction;
 
 /// A handful of repetitions understates the noise, so a lead must also be at least this.
@@ -8,6 +8,15 @@ const LEAST_LEAD: f64 = 0.03;
 
 pub fn for_rows(rows: &[BenchRow]) -> Vec<Recommendation> {
     Direction::ALL.iter().filter_map(|direction| for_direction(rows, *direction)).collect()
+}
+
+/// The kernel row with the fewest units that reaches 90% of the best kernel's rate beside compute.
+pub fn share(rows: &[InterferenceRow]) -> Option<usize> {
+    let kernels = || {
+        rows.iter().enumerate().filter_map(|(index, row)| Some((row.units?, index, row.bytes_per_second?)))
+    };
+    let best = kernels().map(|(.., rate)| rate).max()?;
+    kernels().filter(|(.., rate)| *rate >= best / 10 * 9).min().map(|(_, index, _)| index)
 }
 
 fn for_direction(rows: &[BenchRow], direction: Direction) -> Option<Recommendation> {
@@ -55,6 +64,21 @@ mod tests {
             .unwrap()
         };
         for_rows(&rows.iter().map(row).collect::<Vec<_>>())[0].winner
+    }
+
+    #[test]
+    fn the_recommended_share_is_the_smallest_near_the_best_kernel() {
+        let row = |(units, rate): (Option<u32>, Option<u64>)| {
+            serde_json::from_value(serde_json::json!({"strategy": "kernel", "outcome": "ok", "units": units, "bytes_per_second": rate})).unwrap()
+        };
+        let rows = [
+            (Some(2), None),
+            (Some(4), Some(89)),
+            (Some(8), Some(91)),
+            (Some(16), Some(100)),
+            (None, Some(500)),
+        ];
+        assert_eq!(share(&rows.map(row)), Some(2));
     }
 
     #[test]

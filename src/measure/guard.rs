@@ -23,6 +23,8 @@ const LONGEST_SUBMISSION: Duration = Duration::from_millis(1500);
 
 pub struct Guard {
     pub budget: Budget,
+    /// The free device memory that an API reported, as opposed to an assumption.
+    pub free_reported: Option<Bytes>,
     /// How much the last trial held.
     pub held: Bytes,
     /// Whether to keep other runs away from host RAM altogether, not only from the part in use.
@@ -60,6 +62,7 @@ impl Guard {
                 ram: Ram::default(),
                 max_memory,
             },
+            free_reported: None,
             held: Bytes::ZERO,
             exclusive: false,
             ram_lock: Lock::default(),
@@ -83,10 +86,13 @@ impl Guard {
             return None;
         }
         let total = adapter.claims.memory_total;
-        let (free, note) = match (idle.free, total) {
-            (Some(free), _) => (free, None),
-            _ if let Some((free, api)) = borrow() => {
-                (free, Some(format!("Free memory was read through {api}.")))
+        let borrowed = if idle.free.is_none() { borrow() } else { None };
+        // Some drivers report more free memory than there is.
+        self.free_reported =
+            idle.free.or(borrowed.map(|(free, _)| free)).map(|free| free.min(total.unwrap_or(free)));
+        let (free, note) = match (self.free_reported, total) {
+            (Some(free), _) => {
+                (free, borrowed.map(|(_, api)| format!("Free memory was read through {api}.")))
             }
             (None, Some(total)) => (
                 total / 4 * 3,
@@ -102,8 +108,7 @@ impl Guard {
                 )
             }
         };
-        // Some drivers report more free memory than there is.
-        self.budget.free = free.min(total.unwrap_or(free));
+        self.budget.free = free;
         note
     }
 

@@ -106,7 +106,7 @@ fn enumerate(context: &Context<'_>, backend: &Backend) -> Result<Vec<Adapter>, (
     let ask = || {
         let request = Request::Enumerate { backend: backend.name.to_owned() };
         let overhear = |line: &str| context.observer.driver_output(backend.name, line);
-        Worker::spawn()?.call(&request, context.patience(Bytes::ZERO), &overhear)
+        Worker::spawn(&[])?.call(&request, context.patience(Bytes::ZERO), &overhear)
     };
     let again =
         |lost: Lost| if matches!(lost.death, Death::Crashed | Death::Disturbed) { ask() } else { Err(lost) };

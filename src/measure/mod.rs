@@ -4,9 +4,13 @@ mod bench;
 mod bench_plan;
 mod budget;
 mod guard;
+mod interference;
 mod inventory;
 mod lock;
+mod overhead;
+mod peers;
 mod probe;
+mod schedule;
 mod search;
 mod select;
 mod session;
@@ -44,11 +48,11 @@ pub struct Extent {
 
 impl Work {
     fn is_listing(&self) -> bool {
-        self.probe.is_none()
-            && self.bench.is_none()
-            && self.interference.is_none()
-            && !self.overhead
-            && self.peers.is_none()
+        !self.has_work_for_one_target() && self.peers.is_none()
+    }
+
+    fn has_work_for_one_target(&self) -> bool {
+        self.probe.is_some() || self.bench.is_some() || self.interference.is_some() || self.overhead
     }
 }
 

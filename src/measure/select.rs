@@ -3,6 +3,7 @@
 use super::inventory::{Found, Inventory};
 use crate::backend::Choice;
 use crate::terms::{Api, Kind, Memory, Variant};
+use crate::worker::Opening;
 
 /// An empty list means the default.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,14 @@ pub struct Selected<'a> {
 }
 
 impl Selected<'_> {
+    pub fn opening(&self) -> Opening {
+        Opening {
+            backend: self.found.backend.name.to_owned(),
+            choice: self.choice,
+            adapter: Box::new(self.found.adapter.clone()),
+        }
+    }
+
     pub fn id(&self) -> String {
         let variant = (self.choice.variant != Variant::Default).then(|| format!("+{}", self.choice.variant));
         let memory = (self.choice.memory != Memory::Device).then(|| format!("+{}", self.choice.memory));

@@ -61,6 +61,19 @@ pub fn unexpected(reply: &Reply) -> Mishap {
     Mishap::Disturbed(format!("unexpected reply {reply:?}"))
 }
 
+/// Takes the answer out of a reply that should be of the given variant.
+macro_rules! answer {
+    ($reply:expr, $variant:path) => {
+        match $reply {
+            $variant(answer) => {
+                answer.map_err(|(failure, phase)| $crate::measure::session::Mishap::Failed(failure, phase))
+            }
+            other => Err($crate::measure::session::unexpected(&other)),
+        }
+    };
+}
+pub(super) use answer;
+
 pub struct Session<'a> {
     pub context: &'a Context<'a>,
     pub target: Selected<'a>,
@@ -71,7 +84,9 @@ pub struct Session<'a> {
     worker: Option<Worker>,
     /// Shared by all targets of the device.
     resets: &'a Cell<u32>,
-    check_by_kernel: bool,
+    pub check_by_kernel: bool,
+    /// Variables to set or unset for the workers to come.
+    pub environment: Vec<(&'static str, Option<&'static str>)>,
 }
 
 impl<'a> Session<'a> {
@@ -82,6 +97,7 @@ impl<'a> Session<'a> {
         target: Selected<'a>,
         gates: &'a [VersionGate],
         resets: &'a Cell<u32>,
+        earlier: Results,
     ) -> Self {
         let (adapter, settings) = (&target.found.adapter, context.settings);
         let reach =
@@ -91,15 +107,18 @@ impl<'a> Session<'a> {
             target,
             id: target.id(),
             gates,
-            results: Results { reach: Some(reach), ..Results::default() },
+            results: Results { reach: Some(reach), ..earlier },
             guard: Guard::new(context, adapter, target.choice.memory),
             worker: None,
+            environment: Vec::new(),
             resets,
             check_by_kernel: adapter.abilities.no_kernels.is_none()
                 && (settings.checker == Checker::Kernel
                     || settings.checker == Checker::Auto && !adapter.abilities.slow_kernels),
         };
-        if let Err(halt) = session.start(inventory) {
+        if session.results.not_measured.is_none()
+            && let Err(halt) = session.start(inventory)
+        {
             session.results.not_measured = Some(halt.stop);
         }
         session
@@ -171,26 +190,22 @@ impl<'a> Session<'a> {
         advertised.into_iter().chain(invalid).chain(gates).reduce(Bound::min)
     }
 
+    /// A new worker with the target open.
+    pub fn launch(&self) -> Result<Worker, Mishap> {
+        let mut worker = Worker::spawn(&self.environment)?;
+        answer!(self.ask(&mut worker, &Request::Open(self.target.opening()), Bytes::ZERO)?, Reply::Opened)?;
+        Ok(worker)
+    }
+
+    fn ask(&self, worker: &mut Worker, request: &Request, size: Bytes) -> Result<Reply, Lost> {
+        let overhear = |line: &str| self.context.observer.driver_output(&self.id, line);
+        worker.call(request, self.context.patience(size), &overhear)
+    }
+
     /// Sends a request, to a fresh worker if there is none. `size` scales the time-out.
     pub fn call(&mut self, request: &Request, size: Bytes) -> Result<Reply, Mishap> {
-        let (context, found) = (self.context, self.target.found);
-        let overhear = |line: &str| context.observer.driver_output(&self.id, line);
-        let mut worker = match self.worker.take() {
-            Some(worker) => worker,
-            None => {
-                let (backend, adapter) = (found.backend.name.to_owned(), Box::new(found.adapter.clone()));
-                let open = Request::Open { backend, choice: self.target.choice, adapter };
-                let mut worker = Worker::spawn()?;
-                match worker.call(&open, context.patience(Bytes::ZERO), &overhear)? {
-                    Reply::Opened(opened) => {
-                        opened.map_err(|failure| Mishap::Failed(failure, Phase::Open))?
-                    }
-                    other => return Err(unexpected(&other)),
-                }
-                worker
-            }
-        };
-        let reply = worker.call(request, context.patience(size), &overhear)?;
+        let mut worker = self.worker.take().map_or_else(|| self.launch(), Ok)?;
+        let reply = self.ask(&mut worker, request, size)?;
         self.worker = Some(worker);
         Ok(reply)
     }

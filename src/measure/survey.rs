@@ -1,17 +1,13 @@
 //! One whole run: find the devices, measure the selected targets, and assemble the report.
 
-use std::cell::Cell;
 use std::time::{Instant, SystemTime};
 
 use super::inventory::Inventory;
-use super::lock::Lock;
+use super::schedule::Schedule;
 use super::select::{Selected, Selection};
-use super::session::Session;
-use super::{Context, Work, bench, in_parallel, probe};
-use crate::adapter::Identity;
-use crate::backend::Place;
+use super::{Context, Work};
 use crate::machine::{self, Ram};
-use crate::report::{Limit, Report, Results, Run, SCHEMA, Stop, StopKind, System, Target};
+use crate::report::{Limit, Report, Results, Run, SCHEMA, System, Target};
 use crate::terms::{Api, Kind};
 use crate::version_gates;
 
@@ -61,7 +57,7 @@ pub fn survey(
     add_targets(&mut report, &inventory, &selected, work);
     if !work.is_listing() {
         announce(context, selection, &inventory, &selected);
-        measure_all(context, &inventory, &selected, work, &mut report);
+        Schedule { context, inventory: &inventory, selected: &selected }.run(work, &mut report);
     }
     report.partial = context.is_interrupted();
     report.run.seconds = Some((start.elapsed().as_secs_f64() * 1e3).round() / 1e3);
@@ -154,57 +150,4 @@ fn announce(context: &Context<'_>, selection: &Selection, inventory: &Inventory,
             .map_or("", |absent| &absent.absence.reason);
         context.observer.notice(&format!("{api} reaches no device: {reason}"));
     }
-}
-
-fn measure_all(
-    context: &Context<'_>,
-    inventory: &Inventory,
-    selected: &[Selected<'_>],
-    work: &Work,
-    report: &mut Report,
-) {
-    let targets = &report.targets;
-    let measure_device = |device: &crate::report::Device| {
-        let (lock, resets) = (Lock::device(context, device), Cell::new(0));
-        let own =
-            targets.iter().zip(selected).enumerate().filter(|(_, (target, _))| target.device == device.id);
-        let measured = own.map(|(index, (target, selected))| {
-            let results = match &lock {
-                Ok(_) => measure(
-                    Session::open(context, inventory, *selected, &target.version_gates, &resets),
-                    work,
-                ),
-                Err(why) => Results {
-                    not_measured: Some(Stop::new(StopKind::Skipped, None, why)),
-                    ..Results::default()
-                },
-            };
-            (index, results)
-        });
-        measured.collect::<Vec<_>>()
-    };
-    // A device without an identity may be another of these again.
-    let (together, alone): (Vec<_>, Vec<_>) = report.devices.iter().partition(|device| {
-        device.kind == Kind::Discrete && device.identity != Identity::default() && work.parallel
-    });
-    let mut measured = in_parallel(together, measure_device);
-    measured.extend(alone.into_iter().map(measure_device));
-    for (index, results) in measured.into_iter().flatten() {
-        report.targets[index].results = results;
-    }
-}
-
-fn measure(mut session: Session<'_>, work: &Work) -> Results {
-    if session.results.not_measured.is_none() {
-        session.results.budget = Some(session.budget().largest(&[Place::Device], work.bench.is_none()).size);
-    }
-    if let Some(request) = &work.probe {
-        probe::probe(&mut session, request);
-    }
-    if let Some(request) = &work.bench {
-        bench::bench(&mut session, request);
-    }
-    session.dismiss_worker();
-    session.context.observer.target_ends(&session.id);
-    session.results
 }

@@ -177,11 +177,20 @@ pub struct Results {
 impl Results {
     /// Whether anything was learnt. A fault is an answer, and so is "unsupported".
     pub fn has_an_answer(&self) -> bool {
-        let mut stops =
-            self.limits.values().filter_map(|limit| limit.stop.as_ref()).chain(&self.not_measured);
+        let parts = [
+            self.not_measured.as_ref(),
+            self.interference.as_ref().and_then(|part| part.not_measured.as_ref()),
+            self.overhead.as_ref().and_then(|part| part.not_measured.as_ref()),
+            self.peers.as_ref().and_then(|part| part.not_measured.as_ref()),
+        ];
+        let mut stops = self.limits.values().map(|limit| limit.stop.as_ref()).chain(parts).flatten();
+        let copies = self.bench.iter().map(|row| row.outcome);
+        let contended = self.interference.iter().flat_map(|part| &part.rows).map(|row| row.outcome);
+        let links = self.peers.iter().flat_map(|part| &part.links).map(|link| link.outcome);
         !self.faults.is_empty()
             || stops.any(|stop| stop.kind == StopKind::Unsupported)
             || self.limits.values().any(|limit| limit.verified.is_some())
-            || self.bench.iter().any(|row| row.outcome != Outcome::Skipped)
+            || self.overhead.as_ref().is_some_and(|part| !part.not_returned.is_empty())
+            || copies.chain(contended).chain(links).any(|outcome| outcome != Outcome::Skipped)
     }
 }

@@ -2,9 +2,11 @@
 //! result; the rest of the folder carries it out inside a worker.
 
 mod checker;
+mod contend;
 mod marks;
 mod operate;
 mod pattern;
+mod peer;
 mod pool;
 mod rig;
 mod vector;
@@ -14,6 +16,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::contend::{Contended, Contention, ROW};
 pub use self::rig::Rig;
 use crate::backend::{Failure, Place};
 use crate::bytes::{Bytes, Span};

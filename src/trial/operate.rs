@@ -100,9 +100,12 @@ impl Rig {
             }
             if !self.arrived_intact(trial, part, bad)? {
                 if kernel_wrote {
-                    self.distrust(true, format!("data that a kernel wrote was wrong; {detail}"));
+                    // The kernel is to blame only if the same memory keeps what the host writes.
+                    self.kernels.trusted.set(false);
                     self.enter(Phase::Setup);
-                    return self.carry_out(trial);
+                    let timing = self.carry_out(trial)?;
+                    self.distrust(true, format!("data that a kernel wrote was wrong; {detail}"));
+                    return Ok(timing);
                 }
                 if trial.action != Action::Hold {
                     self.enter(Phase::Setup);

@@ -43,6 +43,19 @@ impl Rig {
         self.pool.keep(needs)
     }
 
+    /// The phase that a failure just now is blamed on.
+    pub fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    pub fn blas_overhead(
+        &self,
+        explicit_workspace: bool,
+    ) -> crate::backend::Result<crate::report::BlasSample> {
+        self.enter(Phase::Operate);
+        self.device.blas_overhead(explicit_workspace)
+    }
+
     pub fn free_memory(&self) -> Option<Bytes> {
         self.device.free_memory()
     }

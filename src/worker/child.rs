@@ -4,11 +4,11 @@ use std::io::{BufRead, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, OnceLock, mpsc};
 
-use super::message::{Holding, PREFIX, Reply, Request};
+use super::message::{Answer, Holding, Opening, PREFIX, Reply, Request};
 use super::process;
-use crate::backend::Backend;
+use crate::backend::{Backend, Failure};
 use crate::machine;
-use crate::trial::Rig;
+use crate::trial::{Phase, Rig};
 
 static PARENT: OnceLock<Mutex<Box<dyn Write + Send>>> = OnceLock::new();
 
@@ -36,31 +36,57 @@ pub fn serve() -> ! {
         let _ = std::io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
         process::exit_now();
     });
-    let mut rig = None;
+    let mut devices = Devices::default();
     for line in requests {
         let request = serde_json::from_str(&line).map_err(|error| format!("unreadable request: {error}"));
-        let answer = panic::catch_unwind(AssertUnwindSafe(|| answer(&mut rig, request?)));
+        let answer = panic::catch_unwind(AssertUnwindSafe(|| answer(&mut devices, request?)));
         send(&answer.unwrap_or_else(|_| Err("internal error".to_owned())).unwrap_or_else(Reply::Broken));
     }
     process::exit_now()
 }
 
-fn answer(rig: &mut Option<Rig>, request: Request) -> Result<Reply, String> {
-    let named = |name: &str| Backend::named(name).ok_or_else(|| format!("no backend is named {name}"));
-    Ok(match (request, rig) {
+fn named(name: &str) -> Result<&'static Backend, String> {
+    Backend::named(name).ok_or_else(|| format!("no backend is named {name}"))
+}
+
+fn open(opening: Opening) -> Result<Answer<Rig>, String> {
+    let device = (named(&opening.backend)?.open)(opening.choice).map_err(|failure| (failure, Phase::Open));
+    Ok(device.map(|device| Rig::new(device, *opening.adapter, |phase| send(&Reply::Entering(phase)))))
+}
+
+#[derive(Default)]
+struct Devices {
+    own: Option<Rig>,
+    peer: Option<Rig>,
+}
+
+fn answer(Devices { own, peer }: &mut Devices, request: Request) -> Result<Reply, String> {
+    fn blamed<T>(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<T, Failure>) -> Answer<T> {
+        work(rig).map_err(|failure| (failure, rig.phase()))
+    }
+    Ok(match (request, own) {
         (Request::Enumerate { backend }, _) => Reply::Adapters((named(&backend)?.enumerate)()),
-        (Request::Open { backend, choice, adapter }, rig) => {
-            Reply::Opened((named(&backend)?.open)(choice).map(|device| {
-                *rig = Some(Rig::new(device, *adapter, |phase| send(&Reply::Entering(phase))));
-            }))
-        }
-        (_, None) => return Err("no device is open".to_owned()),
-        (Request::Keep(needs), Some(rig)) => Reply::Holding(Holding {
-            missing: rig.keep(&needs),
-            free: rig.free_memory(),
+        (Request::Open(opening), own) => Reply::Opened(open(opening)?.map(|rig| *own = Some(rig))),
+        (Request::Keep(needs), own) => Reply::Holding(Holding {
+            missing: own.as_mut().map(|rig| rig.keep(&needs)).unwrap_or_default(),
+            free: own.as_ref().and_then(Rig::free_memory),
             resident: machine::resident(),
         }),
+        (_, None) => return Err("no device is open".to_owned()),
         (Request::Aside(trial), Some(rig)) => Reply::Finished(rig.run_aside(&trial)),
         (Request::Trial(trial), Some(rig)) => Reply::Finished(rig.run(&trial)),
+        (Request::Contend(plan), Some(rig)) => Reply::Contended(blamed(rig, |rig| rig.contend(&plan))),
+        (Request::Blas { explicit_workspace }, Some(rig)) => {
+            Reply::Blas(blamed(rig, |rig| rig.blas_overhead(explicit_workspace)))
+        }
+        (Request::Connect(opening), Some(rig)) => {
+            *peer = None;
+            let opened = open(opening)?.map_err(|(failure, _)| (failure, Phase::Setup));
+            Reply::Connected(opened.and_then(|other| blamed(rig, |rig| rig.connect(peer.insert(other)))))
+        }
+        (Request::CopyToPeer(size), Some(rig)) => {
+            let peer = peer.as_mut().ok_or("no peer is open")?;
+            Reply::CopiedToPeer(blamed(rig, |rig| rig.copy_to_peer(peer, size)))
+        }
     })
 }

@@ -5,26 +5,41 @@ use serde::{Deserialize, Serialize};
 use crate::adapter::{Absence, Adapter};
 use crate::backend::{Choice, Failure};
 use crate::bytes::Bytes;
-use crate::trial::{Finished, Need, Phase, Trial};
+use crate::report::BlasSample;
+use crate::trial::{Contended, Contention, Finished, Need, Phase, Trial};
 
 /// Begins each message of a worker. Any other line is a driver's noise.
 pub const PREFIX: &str = "\u{1e}gpumem ";
+
+/// All that a worker needs to open a device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub backend: String,
+    pub choice: Choice,
+    pub adapter: Box<Adapter>,
+}
+
+/// A result, or a failure with the phase that it is blamed on.
+pub type Answer<T> = Result<T, (Failure, Phase)>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     Enumerate {
         backend: String,
     },
-    Open {
-        backend: String,
-        choice: Choice,
-        adapter: Box<Adapter>,
-    },
+    Open(Opening),
     /// Free all buffers but those that serve these needs.
     Keep(Vec<Need>),
     Trial(Trial),
     /// A small trial that leaves the held buffers alone.
     Aside(Trial),
+    Contend(Contention),
+    /// Open a second device as the peer of the first.
+    Connect(Opening),
+    CopyToPeer(Bytes),
+    Blas {
+        explicit_workspace: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,9 +47,14 @@ pub enum Reply {
     /// Not an answer yet: the worker is about to begin this phase.
     Entering(Phase),
     Adapters(Result<Vec<Adapter>, Absence>),
-    Opened(Result<(), Failure>),
+    Opened(Answer<()>),
     Holding(Holding),
     Finished(Finished),
+    Contended(Answer<Contended>),
+    /// Whether direct access is offered.
+    Connected(Answer<bool>),
+    CopiedToPeer(Answer<std::time::Duration>),
+    Blas(Answer<BlasSample>),
     /// gpumem itself failed, through no fault of the driver.
     Broken(String),
 }

@@ -6,7 +6,7 @@ mod process;
 mod supervisor;
 
 pub use self::child::serve;
-pub use self::message::{Holding, Reply, Request};
+pub use self::message::{Holding, Opening, Reply, Request};
 pub use self::supervisor::{Death, Lost, Patience, Worker};
 
 /// The hidden first argument that makes the binary a worker.

@@ -107,10 +107,17 @@ fn listen(pipe: impl Read + Send + 'static, heard: SyncSender<Heard>) -> io::Res
 
 impl Worker {
     /// On Linux the worker dies with the thread that calls this.
-    pub fn spawn() -> Result<Self, Lost> {
+    /// `environment` sets variables for it, or with `None` unsets them.
+    pub fn spawn(environment: &[(&str, Option<&str>)]) -> Result<Self, Lost> {
         let start = || {
             let mut command = process::command()?;
             command.arg(super::ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            for (name, value) in environment {
+                match value {
+                    Some(value) => command.env(name, value),
+                    None => command.env_remove(name),
+                };
+            }
             let mut child = command.spawn()?;
             let (Some(requests), Some(stdout), Some(stderr)) =
                 (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -141,7 +148,7 @@ impl Worker {
         // A worker that is gone is noticed below.
         let _ = self.requests.write_all(line.as_bytes());
 
-        let mut phase = if matches!(request, Request::Open { .. }) { Phase::Open } else { Phase::Setup };
+        let mut phase = if matches!(request, Request::Open(_)) { Phase::Open } else { Phase::Setup };
         let (mut waited, mut stopped, mut suspended) = (Duration::ZERO, Duration::ZERO, false);
         let mut last = Instant::now();
         let (death, detail) = loop {

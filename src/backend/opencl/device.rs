@@ -160,6 +160,16 @@ impl OpenCl {
         }
     }
 
+    /// A kernel may not use a buffer while it is mapped, so it reads pinned memory through another.
+    fn view_of(&self, pinned: &Buffer) -> Result<Handle> {
+        let (flags, address) =
+            (memory::CL_MEM_READ_ONLY | memory::CL_MEM_USE_HOST_PTR, pinned.host_address(Bytes::ZERO)?);
+        // SAFETY: the mapping covers the size, and outlives the wait in `run`.
+        let created =
+            unsafe { memory::create_buffer(self.context.raw, flags, pinned.size().usize(), address.cast()) };
+        Handle::new("clCreateBuffer", created, memory::release_mem_object)
+    }
+
     fn enqueue_launch(&self, queue: &Handle, launch: &Launch<'_>) -> Result<Handle> {
         fn set<T>(kernel: &Handle, index: u32, value: T) -> Result<()> {
             // SAFETY: `value` has the size that is passed, and the driver copies it.
@@ -170,8 +180,16 @@ impl OpenCl {
         }
         let kernels = self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
         let (kernel, width) = &kernels[launch.kernel as usize];
+        // The launch keeps these alive once it is enqueued.
+        let mut views = Vec::new();
         for (index, slice) in (0..).step_by(2).zip(launch.slices) {
-            set(kernel, index, memory(slice.buffer)?)?;
+            if slice.buffer.place() == Place::Device {
+                set(kernel, index, memory(slice.buffer)?)?;
+            } else {
+                let view = self.view_of(slice.buffer)?;
+                set(kernel, index, view.raw)?;
+                views.push(view);
+            }
             set(kernel, index + 1, slice.offset.0 / 4)?;
         }
         set(kernel, 6, launch.words)?;

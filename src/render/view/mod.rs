@@ -2,11 +2,14 @@
 
 mod bench;
 mod check;
+mod interference;
 mod limits;
 mod listing;
+mod overhead;
+mod peers;
 
 use super::document::{Block, Detail, Document, Tone};
-use crate::report::{Device, Finding, Report, Severity, StopKind, Target};
+use crate::report::{Device, Finding, Report, Severity, Stop, StopKind, Target};
 use crate::terms::{Api, Kind, Outcome};
 
 pub fn of(report: &Report) -> Document {
@@ -24,6 +27,7 @@ pub fn of(report: &Report) -> Document {
     if listing {
         document.extend(listing::absences(report));
     }
+    document.extend(peers::of(report));
     if !report.environment.is_empty() {
         document.push(Block::Heading("Set in the environment".to_owned()));
         document.extend(
@@ -78,16 +82,21 @@ fn measured(target: &Target) -> Document {
     if !untouched {
         document.extend(limits::of(target));
         document.extend(bench::of(target));
+        document.extend(results.interference.iter().flat_map(interference::of));
+        document.extend(results.overhead.iter().flat_map(overhead::of));
     }
-    if let Some(stop) = &results.not_measured {
-        let what = if stop.kind == StopKind::Unsupported { "unsupported" } else { "not measured" };
-        document.push(Block::Text(
-            Tone::Warning,
-            format!("{what}{}: {}", if untouched { "" } else { " to the end" }, stop.detail),
-        ));
-    }
+    document
+        .extend(not_measured(if untouched { "target" } else { "the rest" }, results.not_measured.as_ref()));
     document.extend(results.notes.iter().map(|note| Block::Text(Tone::Muted, note.clone())));
     document
+}
+
+fn not_measured(what: &str, stop: Option<&Stop>) -> Document {
+    let line = |stop: &Stop| match stop.kind {
+        StopKind::Unsupported => Block::Text(Tone::Muted, format!("{what} unsupported: {}", stop.detail)),
+        _ => Block::Text(Tone::Warning, format!("{what} not measured: {}", stop.detail)),
+    };
+    stop.map(line).into_iter().collect()
 }
 
 pub fn tone_of(outcome: Outcome) -> Tone {

@@ -1,0 +1,43 @@
+//! Findings about copies between devices.
+
+use super::faults::code_and_verb;
+use super::finding;
+use crate::report::{Fault, Finding, Link, Severity, Target};
+use crate::terms::{Op, Outcome};
+
+fn broken(target: &Target) -> impl Iterator<Item = &Link> {
+    target.results.peers.iter().flat_map(|peers| &peers.links).filter(|link| link.outcome.is_fault())
+}
+
+/// Whether a link is to blame for this fault, and not the device's own copies.
+pub fn explains(target: &Target, fault: &Fault) -> bool {
+    fault.op == Op::Copy && broken(target).any(|link| link.detail.as_ref() == Some(&fault.detail))
+}
+
+pub fn on(target: &Target) -> Vec<Finding> {
+    let of = |link: &Link| {
+        let code = match link.outcome {
+            Outcome::Corrupt => "peer-corruption",
+            Outcome::Hung => "peer-hang",
+            _ => "peer-fault",
+        };
+        let claim = if link.direct == Some(true) { ", although the driver offers direct access" } else { "" };
+        let (from, to, verb) = (&target.id, &link.to, code_and_verb(link.outcome).1);
+        Finding {
+            evidence: link.detail.clone(),
+            repeat: Some(format!(
+                "gpumem peers --device {from} --device {to} --size {}",
+                link.size.as_argument()
+            )),
+            ..finding(
+                code,
+                Severity::Error,
+                target,
+                None,
+                None,
+                format!("A copy of {} from {from} to {to} {verb}{claim}.", link.size),
+            )
+        }
+    };
+    broken(target).map(of).collect()
+}
