@@ -3,8 +3,12 @@
 
 mod binary;
 mod check;
+mod cpu_drivers;
 mod faulty;
 mod gates;
 mod gpu_runtimes;
+mod host;
 mod reports;
+mod signals;
+mod usage;
 mod vulkan_kernels;
