@@ -35,7 +35,7 @@ pub struct Probe {
 impl Probe {
     pub fn run(self) -> Ended {
         let proof = if self.quick { Proof::Sparse } else { Proof::Full };
-        let request = ProbeRequest { ops: self.op, proof, goals: Default::default() };
+        let request = ProbeRequest { ops: self.op, proof, goals: Default::default(), prove_misses: true };
         run::report(
             "probe",
             &self.measuring,

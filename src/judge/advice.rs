@@ -129,7 +129,7 @@ impl Case<'_> {
                     failing_above(limit).filter(|_| harmful)
                 })
                 .fold(self.finding.size?, Bytes::min)
-                .round_down(Bytes::PAGE),
+                .round_down(Bytes(4)),
             _ => return None,
         };
         (size > Bytes::ZERO).then_some(size)

@@ -174,6 +174,21 @@ fn safe_chunk(target: &Target) -> Option<Finding> {
         .safe_chunks
         .iter()
         .map(|(op, safe)| format!("{op} in chunks of {}, proven over {}", safe.chunk, safe.over));
-    let message = format!("Safe chunk size: {}.", each.collect::<Vec<_>>().join("; "));
+    let each = each.collect::<Vec<_>>().join("; ");
+    let failed = |op| {
+        target
+            .results
+            .limits
+            .get(op)
+            .and_then(|limit| limit.stop.as_ref())
+            .is_some_and(|stop| stop.kind.is_failure())
+    };
+    if !target.results.safe_chunks.keys().any(failed) {
+        // With no operation named, no framework is told to split what works whole.
+        let message =
+            format!("No copy failed at any size tried. If you do split them, this is safe: {each}.");
+        return Some(finding("safe-chunk", Severity::Info, target, None, Some(smallest.chunk), message));
+    }
+    let message = format!("Safe chunk size: {each}.");
     Some(finding("safe-chunk", Severity::Info, target, Some(*op), Some(smallest.chunk), message))
 }

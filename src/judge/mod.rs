@@ -33,15 +33,17 @@ pub fn conclude(report: &mut Report) {
         findings.extend(overhead::on(target));
         findings.extend(peers::on(target));
     }
+    findings.sort_by_key(|finding| finding.severity);
+    let mut given = std::collections::HashSet::new();
     for finding in &mut findings {
-        finding.advice.extend(advice::for_finding(finding, report));
+        let lines = advice::for_finding(finding, report).into_iter();
+        finding.advice.extend(lines.filter(|line| given.insert((finding.target.clone(), line.clone()))));
         if let (Some(repeat), Some(cap)) = (&mut finding.repeat, report.run.max_memory)
             && !repeat.contains("--max-memory")
         {
             *repeat += &format!(" --max-memory {}", cap.as_argument());
         }
     }
-    findings.sort_by_key(|finding| finding.severity);
     report.findings = findings;
 }
 

@@ -26,6 +26,8 @@ pub struct ProbeRequest {
     /// For a gate: the size that each operation must reach. Nothing is searched for then; the
     /// cliffs below the size are tried, and the size itself is proven.
     pub goals: BTreeMap<Op, Bytes>,
+    /// Whether to prove in full what lies below a goal that was missed.
+    pub prove_misses: bool,
 }
 
 /// An operation, with the host memory of an upload or download.
@@ -271,6 +273,7 @@ impl Prober<'_, '_> {
                 .collect(),
             surround: searching && proof == Proof::Full && op != Op::Total,
             bisect: searching,
+            prove_misses: searching || self.request.prove_misses,
             proof,
         };
         let mut roomy = Some(if op == Op::Total {
@@ -300,11 +303,10 @@ impl Prober<'_, '_> {
     ) -> Result<(), Setback> {
         let op = subject.0;
         let mut trial = self.trial(subject, size, roomy.unwrap_or(size), proof);
-        let sampled = op == Op::Copy
-            && self.request.goals.is_empty()
-            && proof == Proof::Sparse
-            && size >= Bytes::mib(1)
-            && (size.0.is_power_of_two() || Some(size) == *roomy && self.ceiling == Bytes::MAX);
+        let rung = size.0.is_power_of_two() || Some(size) == *roomy && self.ceiling == Bytes::MAX;
+        let climbing = self.session.results.copy_rates.last().is_none_or(|last| last.size < size);
+        let sampled =
+            op == Op::Copy && self.request.goals.is_empty() && size >= Bytes::mib(1) && rung && climbing;
         trial.repeats = u32::from(sampled);
         let holds = matches!(trial.action, Action::Hold | Action::Array);
         let halt = match self.session.run(op, &label(subject), trial) {

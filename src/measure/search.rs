@@ -22,6 +22,8 @@ pub struct Plan {
     /// Whether to find the exact edge of a failure that lies at no landmark.
     pub bisect: bool,
     pub proof: Proof,
+    /// Whether to prove what passed even if a goal was missed.
+    pub prove_misses: bool,
 }
 
 /// Why a size did not pass.
@@ -44,7 +46,7 @@ impl Plan {
         let doubling = [12, 16].into_iter().chain(20..63).map(|power| Bytes(1 << power));
         let around = Bytes::CLIFFS.iter().chain(&self.landmarks).flat_map(|mark| {
             let mark = mark.round_down(self.step);
-            let below = [mark - PAGE, mark - self.step].into_iter().filter(|_| self.surround);
+            let below = self.surround.then_some(mark - self.step).into_iter();
             // Without a bisection, a limit at a landmark is exact only if the next size is tried.
             below.chain([mark]).chain((self.surround || !self.bisect).then_some(mark + PAGE + self.step))
         });
@@ -91,12 +93,17 @@ impl Plan {
     }
 
     pub fn search(&self, attempt: &mut Attempt<'_>) -> Limit {
-        let (mut good, mut stop) = self.climb(Proof::Sparse, None, attempt);
+        // The top would be proven straight after its sparse trial, so the two are one.
+        let mut proven = self.floor;
+        let (mut good, mut stop) = self.climb(Proof::Sparse, None, &mut |size, proof| {
+            let whole = self.proof == Proof::Full && size == self.highest();
+            attempt(size, if whole { Proof::Full } else { proof })
+                .inspect(|()| proven = if whole { size } else { proven })
+        });
         let mut proof = Proof::Sparse;
-        // A goal that was missed needs no proof of what lies below it.
-        if self.proof == Proof::Full && (self.bisect || stop.kind == StopKind::Required) {
+        if self.proof == Proof::Full && (self.prove_misses || good == proven) {
             proof = Proof::Full;
-            if good > self.floor
+            if good > proven
                 && let Err(setback) = attempt(good, Proof::Full)
             {
                 (good, stop) = self.climb(Proof::Full, Some((good, setback)), attempt);
@@ -134,6 +141,7 @@ mod tests {
             landmarks: Vec::new(),
             surround: true,
             bisect: true,
+            prove_misses: true,
             proof: Proof::Full,
         }
     }

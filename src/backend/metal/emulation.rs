@@ -1,5 +1,7 @@
 //! Checks `kernels.metal` against `probes/README.md`, compiled as C++ by way of `emulation.cpp`.
 
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "all of this is a test")]
+
 use std::process::Command;
 
 use libloading::Library;

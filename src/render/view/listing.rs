@@ -24,13 +24,14 @@ pub fn device(device: &Device, targets: &[&Target]) -> Document {
         ["target", "driver", ">memory", ">free", ">largest buffer"],
         targets.iter().map(row),
     )));
+    let limits = targets.iter().flat_map(|target| {
+        let ids = [target.id.as_str()].into_iter().chain(std::iter::repeat(""));
+        ids.zip(&target.claims.driver_limits)
+            .map(|(id, (name, size))| vec![Cell::plain(id), Cell::plain(name), Cell::plain(size)])
+    });
+    let limits = Table::new(["", "advertised limit", ">size"], limits);
+    document.extend((!limits.rows.is_empty()).then_some(Block::Table(limits)));
     for target in targets {
-        let limits: Vec<_> =
-            target.claims.driver_limits.iter().map(|(name, size)| format!("{name} {size}")).collect();
-        if !limits.is_empty() {
-            document
-                .push(Block::Text(Tone::Muted, format!("{} advertises: {}", target.id, limits.join("; "))));
-        }
         document.extend(target.version_gates.iter().map(|gate| Block::Item {
             tone: Tone::Warning,
             label: format!("{} version gate {}:", target.id, gate.id),
