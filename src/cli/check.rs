@@ -1,10 +1,230 @@
 //! `gpumem check`
 
-#[derive(clap::Args)]
-pub struct Check {}
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+
+use super::exit::{Ended, Exit, Stopped, tell};
+use super::flags::{Measuring, positive_size};
+use super::output::OutputFlags;
+use super::run::{self, Measured};
+use crate::bytes::Bytes;
+use crate::judge::gate::{self, Gate, Needs, Requirement, Saved};
+use crate::measure::{BenchRequest, Extent, ProbeRequest, Selection, Work};
+use crate::report::{Verdict, load};
+use crate::terms::{Proof, Strategy};
+
+const HELP: &str = "\
+Requirements (quote them, since a shell takes > and < for redirections):
+  alloc>=8G           Also copy, fill, upload, download, kernel, pinned, total, ndarray
+  d2d>=200GB/s        Also h2d, d2h. Timed at 1G, or as in d2d>=200GB/s@4G
+  corruption=none     Every operation, to past 4 GiB, or as in corruption=none@1G
+  memory>=16G  free>=12G  ram>=12G  devices>=8
+  os=linux  macos>=14  windows>=11  linux>=5.15
+  api=cuda,hip  vendor=nvidia  driver>=535.104
+  interference.slowdown<=1.2  interference.rate>=20GB/s  interference.overlap=yes
+  overhead.context<=512M  overhead.granularity<=2M  overhead.leak<=0
+  peers=ok  peers=direct  peers.rate>=20GB/s
+
+Examples:
+  gpumem check --require 'alloc>=8G' --require 'copy>=8G'
+  gpumem check --file gates.toml --gate train --fail-code 77 -- ./large-test
+  gpumem check --from node.json --max-age 1d --require 'devices=8'
+  gpumem check --oom 4831838208
+
+Exit codes: 0 met, 1 too small or faulty, 2 bad usage, 3 no GPU, 4 busy or not measured.";
+
+/// Exit 0 only if every GPU meets some requirements
+///
+/// Only the trials that the requirements need are run, through each vendor's own API unless --api
+/// names others. What cannot be measured does not pass, and neither does a software driver.
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub struct Check {
+    /// Such as 'alloc>=8G'; may be repeated
+    #[arg(short, long, value_name = "REQUIREMENT")]
+    require: Vec<String>,
+    /// Read requirements from a TOML file
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// The gates of that file to use [default: its only one]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "file")]
+    gate: Vec<String>,
+    /// The size in an out-of-memory message: is the cap on one buffer to blame, or total memory?
+    #[arg(long, value_name = "SIZE", value_parser = positive_size, allow_hyphen_values = true)]
+    oom: Option<Bytes>,
+    /// One device that meets the gate is enough
+    #[arg(long)]
+    any: bool,
+    /// Let software drivers and host memory count
+    #[arg(long)]
+    allow_cpu: bool,
+    /// Check data at sparse marks only, and accept a report that did
+    #[arg(long)]
+    quick: bool,
+    /// The exit code for too small or no GPU, such as 77 to skip a test; never used for a fault
+    #[arg(long, value_name = "CODE", value_parser = clap::value_parser!(u8).range(1..))]
+    fail_code: Option<u8>,
+    /// Judge a saved report, and touch no device
+    #[arg(long, value_name = "REPORT", conflicts_with = "trace")]
+    from: Option<PathBuf>,
+    /// Reject that report if it is older, such as 30m, 12h or 7d
+    #[arg(long, value_name = "AGE", value_parser = age, requires = "from")]
+    max_age: Option<Duration>,
+    /// Run this if the gate holds, and exit with its code
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    output: OutputFlags,
+}
 
 impl Check {
-    pub fn run(self) -> super::exit::Ended {
-        Err(super::exit::Stopped::usage("not in this build"))
+    pub fn run(self) -> Ended {
+        let requirements = self.requirements()?;
+        let (needs, named) = (Needs::of(&requirements), &self.measuring.devices.api);
+        let gate = Gate {
+            requirements,
+            apis: if named.is_empty() { needs.apis.clone() } else { named.clone() },
+            every_api: !named.is_empty(),
+            any: self.any,
+            allow_cpu: self.allow_cpu,
+            quick: self.quick,
+        };
+        let output = self.output.prepare()?;
+        let selection = self.measuring.selection();
+
+        let (Measured { mut report, no_device, traced }, check) = if let Some(path) = &self.from {
+            let report = load::report(path).map_err(Stopped::usage)?;
+            must_apply(&gate, report.system.os.as_deref())?;
+            let Selection { devices, variants, memories, .. } = selection;
+            let saved = Saved { devices, variants, memories, max_age: self.max_age, now: SystemTime::now() };
+            let check = gate.judge_saved(&report, &saved);
+            (Measured { report, no_device: None, traced: Ok(()) }, check)
+        } else {
+            must_apply(&gate, Some(std::env::consts::OS))?;
+            let selection = Selection {
+                apis: gate.apis.clone(),
+                one_api_each: true,
+                gpus_only: !gate.allow_cpu,
+                ..selection
+            };
+            let measured = run::measure("check", &self.measuring, &selection, &work(needs, gate.quick))?;
+            let why = measured.no_device.as_ref().and_then(|message| message.lines().next());
+            let check = gate.judge_live(&measured.report, why);
+            (measured, check)
+        };
+
+        let (verdict, summary) = (check.verdict, check.summary.clone());
+        report.check = Some(check);
+        let written = output.emit(&report).and(traced);
+        if verdict != Verdict::Pass {
+            let choices = no_device.iter().flat_map(|message| message.lines().skip(1));
+            tell(&[summary.as_str()].into_iter().chain(choices).collect::<Vec<_>>().join("\n"));
+        }
+        written?;
+        match verdict {
+            _ if report.partial && self.from.is_none() => Ok(Exit::INTERRUPTED),
+            Verdict::Pass => hand_over(&self.command),
+            Verdict::TooSmall => Ok(self.fail_code.map_or(Exit::NOT_MET, Exit)),
+            Verdict::NoDevice => Ok(self.fail_code.map_or(Exit::NO_DEVICE, Exit)),
+            Verdict::Faulty => Ok(Exit::NOT_MET),
+            _ => Ok(Exit::INCONCLUSIVE),
+        }
+    }
+
+    fn requirements(&self) -> Result<Vec<Requirement>, Stopped> {
+        let mut all = self.file.as_deref().map_or(Ok(Vec::new()), |path| from_file(path, &self.gate))?;
+        for text in &self.require {
+            all.push(gate::parse(text).map_err(|mistake| {
+                Stopped::usage(format!(
+                    "--require, column {}: {}",
+                    mistake.column + 1,
+                    mistake.shown_in(text)
+                ))
+            })?);
+        }
+        all.extend(self.oom.map(Requirement::refused));
+        // A repeat would give two test cases one name. The last stays, since --oom explains more.
+        let repeated = |at: &usize| all[at + 1..].iter().any(|later| later.text == all[*at].text);
+        let distinct: Vec<_> = (0..all.len()).filter(|at| !repeated(at)).map(|at| all[at].clone()).collect();
+        if distinct.is_empty() {
+            return Err(Stopped::usage(
+                "nothing is required; give --file, or --require 'alloc>=8G' with the quotes",
+            ));
+        }
+        Ok(distinct)
+    }
+}
+
+fn from_file(path: &Path, gates: &[String]) -> Result<Vec<Requirement>, Stopped> {
+    let text = load::read_text(path).map_err(Stopped::usage)?;
+    gate::file::read(&text, gates).map_err(|why| Stopped::usage(format!("{}: {why}", path.display())))
+}
+
+fn must_apply(gate: &Gate, os: Option<&str>) -> Result<(), Stopped> {
+    if gate.requirements.iter().any(|requirement| requirement.applies_on(os)) {
+        return Ok(());
+    }
+    Err(Stopped::usage(format!(
+        "no requirement applies on {}, so nothing would be checked; to demand a system, add one such as os=macos",
+        os.unwrap_or_default()
+    )))
+}
+
+fn work(needs: Needs, quick: bool) -> Work {
+    let probe = ProbeRequest {
+        ops: needs.goals.keys().copied().collect(),
+        proof: if quick { Proof::Sparse } else { Proof::Full },
+        goals: needs.goals,
+    };
+    let bench = BenchRequest {
+        size: needs.rate_size,
+        chunks: Some(Vec::new()),
+        directions: needs.directions.into_iter().collect(),
+        strategies: vec![Strategy::Engine],
+        host_memory: None,
+    };
+    Work {
+        probe: Some(probe).filter(|probe| !probe.ops.is_empty()),
+        bench: Some(bench).filter(|bench| !bench.directions.is_empty()),
+        interference: needs.interference.then(Extent::default),
+        overhead: needs.overhead,
+        peers: needs.peers.then(Extent::default),
+        parallel: true,
+    }
+}
+
+fn age(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|_| "write an age with its unit, such as 30m, 12h or 7d".to_owned())
+}
+
+/// Runs the command, if there is one. Every lock has been released by now.
+fn hand_over(command: &[OsString]) -> Ended {
+    let Some((program, arguments)) = command.split_first() else { return Ok(Exit::DONE) };
+    let error = become_command(Command::new(program).args(arguments));
+    // The codes that a shell gives.
+    let exit = Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+    Err(Stopped::new(exit, format!("the gate holds, but {} cannot be run: {error}", program.display())))
+}
+
+/// Returns only if the command cannot start. It takes this process's place, signals and all.
+#[cfg(unix)]
+fn become_command(command: &mut Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(command)
+}
+
+/// Returns only if the command cannot start. Exit codes have 32 bits here.
+#[cfg(not(unix))]
+fn become_command(command: &mut Command) -> io::Error {
+    match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(Exit::NOT_MET.0.into())),
+        Err(error) => error,
     }
 }

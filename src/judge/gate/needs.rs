@@ -1,0 +1,65 @@
+//! What must be measured to judge a gate, and no more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::corruption;
+use super::requirement::{Demand, OfClaims, Requirement};
+use crate::bytes::Bytes;
+use crate::terms::{Api, Direction, Op};
+
+#[derive(Debug, Default)]
+pub struct Needs {
+    /// The APIs that the gate names.
+    pub apis: Vec<Api>,
+    /// The size that each operation must reach.
+    pub goals: BTreeMap<Op, Bytes>,
+    /// Whether what lies below a goal that is missed must be proven too.
+    pub thorough: bool,
+    pub directions: BTreeSet<Direction>,
+    /// The size at which all of `directions` are timed.
+    pub rate_size: Option<Bytes>,
+    pub interference: bool,
+    pub overhead: bool,
+    pub peers: bool,
+}
+
+impl Needs {
+    pub fn of(requirements: &[Requirement]) -> Self {
+        let mut needs = Self::default();
+        for requirement in requirements {
+            match &requirement.demand {
+                Demand::Limit(op, size) => needs.reach(*op, *size),
+                Demand::Refused(size) => needs.reach(Op::Alloc, *size),
+                // Some APIs tell what is free only once the device is open.
+                Demand::Claim(OfClaims::Free(_)) => needs.reach(Op::Alloc, Bytes::PAGE),
+                Demand::NoCorruption(size) => {
+                    corruption::OPS.into_iter().for_each(|op| needs.reach(op, *size));
+                    needs.thorough = true;
+                }
+                Demand::Rate { direction, size, .. } => {
+                    needs.directions.insert(*direction);
+                    needs.rate_size = needs.rate_size.max(Some(*size));
+                }
+                Demand::Claim(OfClaims::Api(apis)) => needs.apis.extend(apis),
+                Demand::Interference(_) => needs.interference = true,
+                Demand::Overhead(..) => needs.overhead = true,
+                Demand::Peers(_) => needs.peers = true,
+                Demand::Machine(_) | Demand::Claim(_) => {}
+            }
+        }
+        needs
+    }
+
+    fn reach(&mut self, op: Op, size: Bytes) {
+        let goal = self.goals.entry(op).or_default();
+        *goal = size.max(*goal);
+    }
+
+    /// The largest size that a trial for this gate may have.
+    pub fn largest(&self) -> Bytes {
+        if self.interference || self.overhead || self.peers {
+            return Bytes::MAX;
+        }
+        self.goals.values().copied().chain(self.rate_size).max().unwrap_or_default().round_up(Bytes::PAGE)
+    }
+}

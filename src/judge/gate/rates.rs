@@ -1,0 +1,57 @@
+//! Judges a required bandwidth against the rows of a benchmark.
+
+use super::Subject;
+use super::limits::capacity;
+use super::reading::Reading;
+use crate::bytes::Bytes;
+use crate::report::{BenchRow, Stop, Verdict};
+use crate::terms::{Direction, Outcome, Strategy};
+
+pub fn judge(subject: Subject<'_>, direction: Direction, rate: u64, size: Bytes) -> Reading {
+    let all = subject.target.results.bench.iter();
+    let rows: Vec<_> =
+        all.filter(|row| row.direction == direction && row.strategy == Strategy::Engine).collect();
+    let command = |row: &BenchRow| row.chunk.unwrap_or(row.size).min(row.size);
+    let stopped = |row: &BenchRow| {
+        Reading::stopped(&Stop::new(row.outcome.into(), None, row.detail.clone().unwrap_or_default()))
+    };
+    if let Some(row) = rows.iter().find(|row| row.outcome.is_fault() && command(row) <= size) {
+        return stopped(row);
+    }
+
+    let large = || rows.iter().copied().filter(|row| row.size >= size);
+    // The longest command that works, never the fastest: a program is not tuned by a sweep.
+    let timed = large().filter(|row| row.outcome == Outcome::Ok).max_by_key(|row| command(row));
+    if let Some((row, measured)) = timed.and_then(|row| Some((row, row.bytes_per_second?))) {
+        let cache = subject.target.claims.cache.filter(|_| direction == Direction::D2d);
+        if let Some(cache) = cache.filter(|cache| row.size < *cache * 2) {
+            let least = (cache * 2).as_argument();
+            return Reading::unmeasured(format!(
+                "a copy of {} would time the cache of {cache}; add @{least} or more to the requirement",
+                row.size
+            ));
+        }
+        let reading = Reading::at_rate(measured, rate);
+        let host = row.host_memory.map(|host| format!(", {host} memory")).unwrap_or_default();
+        let plain = row.size == size && row.chunk.is_none() && host.is_empty();
+        return if plain { reading } else { reading.noting(format!("{}, {}{host}", row.size, row.label())) };
+    }
+    if let Some(row) = large().find(|row| row.outcome != Outcome::Ok) {
+        return stopped(row);
+    }
+
+    let Some(row) = rows.iter().find(|row| row.size < size) else {
+        return Reading::absent(subject.target, direction);
+    };
+    let Some(asked) = row.requested.filter(|asked| *asked >= size) else {
+        return Reading::unmeasured(format!("it was timed at {} only", row.size));
+    };
+    let (verdict, why) = match capacity(subject, direction.op()).filter(|all| all.size <= asked) {
+        Some(all) => (Verdict::Unmeasured, format!("{}; state a smaller size after @", all.cause)),
+        None if subject.report.run.max_memory.is_some_and(|cap| cap < asked * 2) => {
+            (Verdict::Unmeasured, "--max-memory allows no more".to_owned())
+        }
+        None => (Verdict::Busy, "the rest of the memory is in use".to_owned()),
+    };
+    Reading::because(verdict, format!("only a copy of {} fitted: {why}", row.size))
+}

@@ -1,0 +1,99 @@
+//! The answer to one requirement, before it is tied to a target.
+
+use crate::bytes::Bytes;
+use crate::render::text::gigabytes;
+use crate::report::{CheckLine, Stop, StopKind, Target, Verdict};
+
+pub struct Reading {
+    pub verdict: Verdict,
+    pub measured: Option<String>,
+    pub shortfall: Option<String>,
+    pub detail: Option<String>,
+}
+
+impl Reading {
+    pub fn because(verdict: Verdict, detail: impl Into<String>) -> Self {
+        Self { verdict, measured: None, shortfall: None, detail: Some(detail.into()) }
+    }
+
+    pub fn unmeasured(detail: impl Into<String>) -> Self {
+        Self::because(Verdict::Unmeasured, detail)
+    }
+
+    /// A pass if `met`, and otherwise too small.
+    pub fn of(met: bool, measured: impl ToString) -> Self {
+        let verdict = if met { Verdict::Pass } else { Verdict::TooSmall };
+        Self { verdict, measured: Some(measured.to_string()), shortfall: None, detail: None }
+    }
+
+    pub fn at_least(size: Bytes, required: Bytes) -> Self {
+        Self::of(size >= required, size).short_by(required - size)
+    }
+
+    pub fn at_rate(measured: u64, required: u64) -> Self {
+        let gap = required.checked_sub(measured).filter(|gap| *gap > 0);
+        Self {
+            shortfall: gap.map(exact_rate),
+            ..Self::of(gap.is_none(), format!("{} GB/s", gigabytes(measured)))
+        }
+    }
+
+    /// What a stop says when it kept a trial from giving a figure.
+    pub fn stopped(stop: &Stop) -> Self {
+        let verdict = match stop.kind {
+            kind if kind.is_fault() => Verdict::Faulty,
+            // The caps that the user can lift name their flag. The others are memory in use.
+            StopKind::Budget if !stop.detail.contains("--max-memory") => Verdict::Busy,
+            StopKind::Skipped if stop.detail.starts_with("busy") => Verdict::Busy,
+            _ => Verdict::Unmeasured,
+        };
+        Self::because(verdict, account(stop))
+    }
+
+    /// For a target that has no result of `what`.
+    pub fn absent(target: &Target, what: impl std::fmt::Display) -> Self {
+        let missing = || Self::unmeasured(format!("the report has no measurement of {what}"));
+        target.results.not_measured.as_ref().map_or_else(missing, Self::stopped)
+    }
+
+    pub fn short_by(self, gap: Bytes) -> Self {
+        Self { shortfall: (gap > Bytes::ZERO).then(|| exact(gap)), ..self }
+    }
+
+    pub fn noting(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
+    pub fn line(self, requirement: &str, target: Option<&Target>, required: impl Into<String>) -> CheckLine {
+        CheckLine {
+            requirement: requirement.to_owned(),
+            target: target.map(|target| target.id.clone()),
+            verdict: self.verdict,
+            required: required.into(),
+            measured: self.measured,
+            shortfall: self.shortfall,
+            detail: self.detail,
+        }
+    }
+}
+
+/// A stop as a phrase.
+pub fn account(stop: &Stop) -> String {
+    let at = stop.at.map(|at| format!(" at {at}")).unwrap_or_default();
+    match stop.kind {
+        StopKind::Required => "the run that made this report asked for no more".to_owned(),
+        StopKind::Budget | StopKind::Skipped | StopKind::Alloc | StopKind::Advertised => stop.detail.clone(),
+        kind => format!("{}{at}: {}", kind.name().replace('_', " "), stop.detail),
+    }
+}
+
+/// With its count of bytes, wherever the usual form rounds.
+pub fn exact(size: Bytes) -> String {
+    let text = size.to_string();
+    if text.parse() == Ok(size) { text } else { format!("{text} ({} bytes)", size.0) }
+}
+
+pub fn exact_rate(bytes_per_second: u64) -> String {
+    let number = format!("{}.{:09}", bytes_per_second / 1_000_000_000, bytes_per_second % 1_000_000_000);
+    format!("{} GB/s", number.trim_end_matches('0').trim_end_matches('.'))
+}

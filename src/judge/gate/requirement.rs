@@ -1,0 +1,155 @@
+//! What a gate can ask for.
+
+use std::cmp::Ordering;
+
+use crate::bytes::Bytes;
+use crate::terms::{Api, Direction, Op};
+use crate::version::Version;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Requirement {
+    /// As it was written, less any spaces.
+    pub text: String,
+    pub demand: Demand,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Demand {
+    Machine(OfMachine),
+    Claim(OfClaims),
+    /// One operation works at this size.
+    Limit(Op, Bytes),
+    /// As a limit on `alloc`, for a size that a program was refused.
+    Refused(Bytes),
+    /// A copy of `size` runs at this many bytes per second.
+    Rate {
+        direction: Direction,
+        rate: u64,
+        size: Bytes,
+    },
+    /// No operation gives wrong data up to this size.
+    NoCorruption(Bytes),
+    Interference(OfInterference),
+    /// The most that a figure of `overhead` may be.
+    Overhead(Cost, Bytes),
+    Peers(OfPeers),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum OfMachine {
+    Os(Names),
+    OsVersion(&'static str, Comparison, Version),
+    Ram(Bytes),
+    Devices(Comparison, usize),
+}
+
+/// What a driver says, which takes no trial.
+#[derive(Clone, Debug, PartialEq)]
+pub enum OfClaims {
+    Api(Vec<Api>),
+    Vendor(Names),
+    Driver(Comparison, Version),
+    Memory(Bytes),
+    Free(Bytes),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OfInterference {
+    Slowdown(f64),
+    Rate(u64),
+    Overlap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    Context,
+    Granularity,
+    Leak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OfPeers {
+    Verified,
+    Direct,
+    Rate(u64),
+}
+
+/// One of some names, or none of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Names {
+    pub names: Vec<&'static str>,
+    pub excluded: bool,
+}
+
+impl Names {
+    pub fn admit(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own.eq_ignore_ascii_case(name)) != self.excluded
+    }
+
+    pub fn phrase(&self) -> String {
+        format!("{}{}", if self.excluded { "not " } else { "" }, self.names.join(" or "))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    AtLeast,
+    Above,
+    AtMost,
+    Below,
+    Equal,
+    Unequal,
+}
+
+impl Comparison {
+    /// Every way to write one. No sign comes before a longer one that begins with it.
+    pub const SIGNS: [(&str, Self); 9] = [
+        (">=", Self::AtLeast),
+        ("<=", Self::AtMost),
+        ("!=", Self::Unequal),
+        ("==", Self::Equal),
+        (">", Self::Above),
+        ("<", Self::Below),
+        ("=", Self::Equal),
+        ("≥", Self::AtLeast),
+        ("≤", Self::AtMost),
+    ];
+
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::AtLeast => order.is_ge(),
+            Self::Above => order.is_gt(),
+            Self::AtMost => order.is_le(),
+            Self::Below => order.is_lt(),
+            Self::Equal => order.is_eq(),
+            Self::Unequal => order.is_ne(),
+        }
+    }
+
+    pub fn phrase(self, bound: impl std::fmt::Display) -> String {
+        let sign = match self {
+            Self::AtLeast => "≥ ",
+            Self::Above => "> ",
+            Self::AtMost => "≤ ",
+            Self::Below => "< ",
+            Self::Equal => "",
+            Self::Unequal => "not ",
+        };
+        format!("{sign}{bound}")
+    }
+}
+
+impl Requirement {
+    /// For the size in an out-of-memory message.
+    pub fn refused(size: Bytes) -> Self {
+        Self { text: format!("alloc>={}", size.as_argument()), demand: Demand::Refused(size) }
+    }
+
+    /// A version of one system says nothing about another.
+    pub fn applies_on(&self, os: Option<&str>) -> bool {
+        match (&self.demand, os) {
+            (Demand::Machine(OfMachine::OsVersion(named, ..)), Some(os)) => named.eq_ignore_ascii_case(os),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Draws a gate's verdict from its lines, and says it in one sentence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::report::{Check, CheckLine, Report, Target, Verdict};
+
+/// The gravest verdict stands for several. A certain failure outweighs what was not measured.
+pub fn gravity(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::NotApplicable => 0,
+        Verdict::Pass => 1,
+        Verdict::Busy => 2,
+        Verdict::Unmeasured | Verdict::Unknown => 3,
+        Verdict::TooSmall => 4,
+        Verdict::NoDevice => 5,
+        Verdict::Faulty => 6,
+    }
+}
+
+/// The first of the gravest.
+fn gravest<'a>(lines: impl IntoIterator<Item = &'a CheckLine>) -> Option<&'a CheckLine> {
+    lines.into_iter().min_by_key(|line| std::cmp::Reverse(gravity(line.verdict)))
+}
+
+/// Each device with the line that decides it; `None` if only the machine has requirements.
+fn by_device<'a>(
+    lines: &'a [CheckLine],
+    targets: &[&Target],
+    report: &Report,
+) -> BTreeMap<usize, Option<&'a CheckLine>> {
+    let mut devices: BTreeMap<_, _> = targets.iter().map(|target| (target.device, None)).collect();
+    for line in lines {
+        for target in report.targets.iter().filter(|target| line.target.as_ref() == Some(&target.id)) {
+            let deciding = devices.entry(target.device).or_default();
+            *deciding = gravest(deciding.iter().copied().chain([line]));
+        }
+    }
+    devices
+}
+
+fn passes(line: Option<&CheckLine>) -> bool {
+    line.is_none_or(|line| matches!(line.verdict, Verdict::Pass | Verdict::NotApplicable))
+}
+
+pub fn one_device_passes(lines: &[CheckLine], targets: &[&Target], report: &Report) -> bool {
+    by_device(lines, targets, report).into_values().any(passes)
+}
+
+pub fn conclude(lines: Vec<CheckLine>, targets: &[&Target], report: &Report, any: bool) -> Check {
+    let devices = by_device(&lines, targets, report);
+    let passing: BTreeSet<_> = devices.iter().filter(|(_, line)| passes(**line)).map(|(id, _)| *id).collect();
+    let failing = devices.values().copied().filter(|line| !passes(*line)).flatten();
+    let of_devices = match any {
+        false => gravest(failing),
+        true if !passing.is_empty() => None,
+        // A device that could not be measured may yet be the one, so "too small" needs them all.
+        true => failing.min_by_key(|line| (line.verdict != Verdict::Faulty, gravity(line.verdict))),
+    };
+    let of_machine = lines.iter().filter(|line| line.target.is_none() && !passes(Some(line)));
+    let (verdict, summary) = match gravest(of_machine.chain(of_devices)) {
+        Some(line) => {
+            let count = match devices.len() {
+                all @ 2.. if line.target.is_some() => format!(" {} of {all} devices pass.", passing.len()),
+                _ => String::new(),
+            };
+            (line.verdict, sentence(line) + &count)
+        }
+        None if passing.is_empty() => (Verdict::Unmeasured, "Inconclusive: no device was judged.".to_owned()),
+        None => {
+            let ids = targets.iter().filter(|target| passing.contains(&target.device));
+            let ids: Vec<_> = ids.map(|target| target.id.as_str()).collect();
+            let rest = match devices.len() - passing.len() {
+                0 => String::new(),
+                others => format!("; {others} of {} devices do not pass, which --any allows", devices.len()),
+            };
+            (Verdict::Pass, format!("The gate holds on {}{rest}.", ids.join(", ")))
+        }
+    };
+    Check { verdict, summary, lines }
+}
+
+fn sentence(line: &CheckLine) -> String {
+    let opening = match line.verdict {
+        Verdict::TooSmall => "Too small",
+        Verdict::Faulty => "Faulty",
+        Verdict::Busy => "Busy",
+        Verdict::NoDevice => return format!("No device: {}.", line.detail.as_deref().unwrap_or_default()),
+        _ => "Inconclusive",
+    };
+    let place = line.target.as_ref().map(|id| format!(" on {id}")).unwrap_or_default();
+    let figures = [
+        line.measured.as_ref().map(|measured| format!("measured {measured}")),
+        line.shortfall.as_ref().map(|gap| format!("off by {gap}")),
+        line.detail.clone(),
+    ];
+    let figures: Vec<_> = figures.into_iter().flatten().collect();
+    format!("{opening}: {}{place}: {}.", line.requirement, figures.join("; "))
+}
