@@ -1,12 +1,13 @@
 //! Where results go, and in which format.
 
+use std::fs::OpenOptions;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::exit::{Exit, Stopped};
-use crate::render::{self, Format};
+use super::exit::{Exit, Stopped, tell};
+use crate::render::{self, Format, Subject, github};
 use crate::report::Report;
 use crate::report::save::Destination;
 
@@ -24,11 +25,15 @@ pub struct OutputFlags {
     /// Write the result to this file, whole or not at all
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// On GitHub Actions, also write step outputs, a job summary and annotations
+    #[arg(long)]
+    github: bool,
 }
 
 pub struct Output {
     format: Format,
     file: Option<(PathBuf, Destination)>,
+    github: bool,
 }
 
 /// Checks now that `path` can be written later.
@@ -46,34 +51,86 @@ impl OutputFlags {
             .map(|path| Format::for_extension(&path.extension().unwrap_or_default().to_string_lossy()));
         let format = self.format.or(self.json.then_some(Format::Json)).or(implied).unwrap_or(Format::Table);
         let file = path.map(|path| destination(&path).map(|checked| (path, checked))).transpose()?;
-        Ok(Output { format, file })
+        Ok(Output { format, file, github: self.github })
+    }
+
+    /// As [`Self::prepare`], for a result that is drawn from several reports.
+    pub fn prepare_for_several(self) -> Result<Output, Stopped> {
+        let output = self.prepare()?;
+        if output.format.is_machine_state() {
+            return Err(Stopped::usage(format!(
+                "the {} format describes one machine at one time, so it takes one report; \
+                 use table, json, junit, markdown or html for several",
+                output.format
+            )));
+        }
+        Ok(output)
     }
 }
 
 impl Output {
     pub fn emit(&self, report: &Report) -> Result<(), Stopped> {
-        self.emit_with(|format, width| render::render(report, format, width))
+        self.show(Subject::Report(report, None))
     }
 
-    /// `render` gives the result in a format, for a width.
-    pub fn emit_with(&self, render: impl Fn(Format, u16) -> String) -> Result<(), Stopped> {
-        let width = terminal_size::terminal_size_of(io::stdout())
-            .map_or(WIDEST, |(width, _)| width.0.clamp(60, WIDEST));
-        let Some((path, destination)) = &self.file else { return print(&render(self.format, width)) };
-        let text = render(self.format, WIDEST);
-        if let Err(error) = destination.write(anstream::adapter::strip_str(&text).to_string().as_bytes()) {
+    pub fn show(&self, subject: Subject<'_>) -> Result<(), Stopped> {
+        let written = self.write(subject);
+        written.and(if self.github { tell_github(subject) } else { Ok(()) })
+    }
+
+    fn write(&self, subject: Subject<'_>) -> Result<(), Stopped> {
+        let Some((path, destination)) = &self.file else { return self.print(subject, self.format) };
+        let mut text = render::render(subject, self.format, WIDEST);
+        if self.format == Format::Table {
+            text = anstream::adapter::strip_str(&text).to_string();
+        }
+        if let Err(error) = destination.write(text.as_bytes()) {
             print(&text)?;
             let message =
                 format!("cannot write {}: {error}; the result went to stdout instead", path.display());
             return Err(Stopped::new(Exit::INCONCLUSIVE, message));
         }
-        if io::stdout().is_terminal() { print(&render(Format::Table, width)) } else { Ok(()) }
+        if io::stdout().is_terminal() { self.print(subject, Format::Table) } else { Ok(()) }
+    }
+
+    /// Only a table has colours to keep or strip; every other format goes out byte for byte.
+    fn print(&self, subject: Subject<'_>, format: Format) -> Result<(), Stopped> {
+        let width = terminal_size::terminal_size_of(io::stdout())
+            .map_or(WIDEST, |(width, _)| width.0.clamp(60, WIDEST));
+        let text = render::render(subject, format, width);
+        match format {
+            Format::Table if self.github => send(anstream::stdout().lock(), &github::defused(&text)),
+            Format::Table => send(anstream::stdout().lock(), &text),
+            _ => print(&text),
+        }
     }
 }
 
-/// Prints to stdout, with colour only where it is wanted. A reader that has left is no error.
+fn tell_github(subject: Subject<'_>) -> Result<(), Stopped> {
+    // The runner takes commands from stderr too, which leaves stdout to the result.
+    let _ = io::stderr().write_all(github::annotations(subject).as_bytes());
+    for (variable, text) in
+        [("GITHUB_OUTPUT", github::outputs(subject)), ("GITHUB_STEP_SUMMARY", github::summary(subject))]
+    {
+        let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else {
+            tell(&format!("{variable} is not set, so --github leaves that part out"));
+            continue;
+        };
+        let file = OpenOptions::new().append(true).create(true).open(&path);
+        file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
+            Stopped::new(Exit::INCONCLUSIVE, format!("cannot write {} ({variable}): {error}", path.display()))
+        })?;
+    }
+    Ok(())
+}
+
+/// Prints to stdout as it is.
 pub fn print(text: &str) -> Result<(), Stopped> {
-    let mut stdout = anstream::stdout().lock();
+    send(io::stdout().lock(), text)
+}
+
+/// A reader that has left is no error.
+fn send(mut stdout: impl Write, text: &str) -> Result<(), Stopped> {
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Stopped::new(Exit::INCONCLUSIVE, format!("cannot write the result: {error}")))

@@ -1,10 +1,28 @@
-//! Turns a report into text. `view` says what to show; each other file is one format.
+//! Turns a result into text. `view`, `cases` and `facts` say what to show to people, test viewers
+//! and schedulers; each format is one file that writes one of those.
 
+mod anonymous;
+mod cases;
+mod chart;
+mod diff;
 pub mod document;
+mod facts;
+mod fleet;
+pub mod github;
+mod html;
+pub mod json;
+mod junit;
+mod markdown;
+mod markup;
+mod nfd;
+mod prometheus;
 mod table;
 pub mod text;
 pub mod view;
 
+use self::document::{Block, Document, Tone};
+use crate::judge::diff::Diff;
+use crate::judge::fleet::Fleet;
 use crate::report::Report;
 use crate::terms::named_enum;
 
@@ -12,20 +30,93 @@ named_enum! {
     Format {
         Table = "table",
         Json = "json",
+        Junit = "junit",
+        Markdown = "markdown",
+        Prometheus = "prometheus",
+        Nfd = "nfd",
+        Html = "html",
     }
 }
 
 impl Format {
     /// The format that a file's extension suggests.
     pub fn for_extension(extension: &str) -> Self {
-        if extension.eq_ignore_ascii_case("txt") { Self::Table } else { Self::Json }
+        match extension.to_ascii_lowercase().as_str() {
+            "txt" => Self::Table,
+            "xml" => Self::Junit,
+            "md" | "markdown" => Self::Markdown,
+            "prom" => Self::Prometheus,
+            "nfd" => Self::Nfd,
+            "html" | "htm" => Self::Html,
+            _ => Self::Json,
+        }
+    }
+
+    /// Whether it says how one machine is now, which a fleet or a diff does not.
+    pub fn is_machine_state(self) -> bool {
+        matches!(self, Self::Prometheus | Self::Nfd)
+    }
+}
+
+/// The result of a command.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// With the JSON that it was read from, if it was saved.
+    Report(&'a Report, Option<&'a str>),
+    /// With whether to list the ordinary devices of large groups too.
+    Fleet(&'a Fleet, bool),
+    Diff(&'a Diff),
+}
+
+impl Subject<'_> {
+    fn title(self) -> String {
+        let command = match self {
+            Self::Report(report, _) => report.run.command.as_deref().unwrap_or("report"),
+            Self::Fleet(..) => "fleet",
+            Self::Diff(_) => "diff",
+        };
+        format!("gpumem {command}")
+    }
+
+    fn document(self) -> Document {
+        match self {
+            Self::Report(report, _) => view::of(report),
+            Self::Fleet(fleet, all) => fleet::view(fleet, all),
+            Self::Diff(diff) => diff::view(diff),
+        }
+    }
+
+    /// The document for a reader who was not there, headed by where and when it was measured.
+    fn page(self) -> Document {
+        let Self::Report(Report { system, run, .. }, _) = self else { return self.document() };
+        let parts = [
+            system.host_name.clone(),
+            system.os_name.clone().or(system.os.clone()),
+            system.os_version.as_ref().map(|version| format!("version {version}")),
+            system.arch.clone(),
+            system.ram.map(|ram| format!("{ram} of RAM")),
+            run.max_memory.map(|cap| format!("--max-memory {}", cap.as_argument())),
+            run.version.as_ref().map(|version| format!("gpumem {version}")),
+            run.started.clone(),
+        ];
+        let origin = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let origin = (!origin.is_empty()).then_some(Block::Text(Tone::Muted, origin));
+        origin.into_iter().chain(self.document()).collect()
     }
 }
 
 /// A table is at most `width` columns wide, and holds colour codes for the caller to keep or strip.
-pub fn render(report: &Report, format: Format, width: u16) -> String {
-    match format {
-        Format::Json => serde_json::to_string_pretty(report).unwrap_or_default() + "\n",
-        Format::Table | Format::Unknown => table::render(&view::of(report), width),
+/// No other format holds a control character but the line feed. A fleet or a diff has no machine
+/// state, so it is empty in those formats.
+pub fn render(subject: Subject<'_>, format: Format, width: u16) -> String {
+    match (format, subject) {
+        (Format::Table | Format::Unknown, _) => table::render(&subject.document(), width),
+        (Format::Json, _) => json::render(subject),
+        (Format::Junit, _) => junit::render(&subject.title(), &cases::of(subject)),
+        (Format::Markdown, _) => markdown::render(&subject.title(), &anonymous::page(subject)),
+        (Format::Html, _) => html::render(subject),
+        (Format::Prometheus, Subject::Report(report, _)) => prometheus::render(report),
+        (Format::Nfd, Subject::Report(report, _)) => nfd::render(report),
+        (Format::Prometheus | Format::Nfd, _) => String::new(),
     }
 }

@@ -1,0 +1,140 @@
+//! How one target's limits, faults and rates changed.
+
+use std::collections::BTreeSet;
+
+use super::figures::{self, Figure, Rate};
+use super::{Change, Effect};
+use crate::bytes::Bytes;
+use crate::report::{StopKind, Target};
+use crate::terms::{Op, Outcome};
+
+/// The spread that is assumed for a rate that was timed too seldom to have one.
+const UNKNOWN_SPREAD: f64 = 0.06;
+
+/// The changes, and how many figures both sides have. `renumbered` gives the new id of an old target.
+pub fn compare(
+    targets: [&Target; 2],
+    renumbered: impl Fn(&str) -> String,
+    noise: f64,
+) -> (Vec<Change>, usize) {
+    let [old, new] = targets;
+    let (mut changes, mut compared) = (faults(Some(old), new), 0);
+    if let Some(stop) = new.results.not_measured.as_ref().filter(|_| old.results.not_measured.is_none()) {
+        let broke = stop.kind.is_fault() || stop.kind == StopKind::Unsupported && figures::is_measured(old);
+        let effect = if broke { Effect::Regression } else { Effect::NotCompared };
+        changes.push(
+            Change::new(effect, "measurement", [Some("done"), Some(stop.kind.name())]).noting(&stop.detail),
+        );
+    }
+    let ops: BTreeSet<_> = targets.iter().flat_map(|target| target.results.limits.keys()).collect();
+    for op in ops.into_iter().filter(|op| **op != Op::Unknown) {
+        let found = targets.map(|target| target.results.limits.get(op).and_then(Figure::of));
+        compared += usize::from(found.iter().all(Option::is_some));
+        changes.extend(limit(targets, *op, found));
+    }
+    let after = figures::rates(new, str::to_owned);
+    for before in figures::rates(old, renumbered) {
+        let after = after.iter().find(|after| after.name == before.name);
+        compared += usize::from(before.verified().and(after.and_then(Rate::verified)).is_some());
+        changes.extend(rate(&before, after, noise));
+    }
+    if let [Some(before), Some(after)] = targets.map(|target| target.results.overhead.as_ref()) {
+        changes.extend(Change::if_any("context overhead", [before.context, after.context]));
+        let leaks = [before.leak_per_cycle, after.leak_per_cycle];
+        compared += usize::from(leaks.iter().all(Option::is_some));
+        let effect = match leaks {
+            [Some(Bytes::ZERO), Some(_)] => Effect::Regression,
+            [Some(_), Some(Bytes::ZERO)] => Effect::Improvement,
+            _ => Effect::Changed,
+        };
+        changes.extend(Change::if_any("leak per cycle", leaks).map(|change| Change { effect, ..change }));
+    }
+    (changes, compared)
+}
+
+fn limit(targets: [&Target; 2], op: Op, found: [Option<Figure>; 2]) -> Option<Change> {
+    let stops = targets.map(|target| target.results.limits.get(&op)?.stop.as_ref());
+    let ceilings = targets.map(|target| figures::ceiling(target, op));
+    let passes =
+        |figure: Figure, ceiling: Option<Bytes>| ceiling.is_some_and(|ceiling| figure.value >= ceiling.0);
+    let new_stop = || match stops[1] {
+        Some(stop) => format!("{}: {}", stop.kind, stop.detail),
+        None => "not measured in the new report".to_owned(),
+    };
+    let (effect, note) = match found {
+        [None, None] => return None,
+        [Some(old), Some(_)] if passes(old, ceilings[1]) => (Effect::Regression, new_stop()),
+        [Some(_), Some(new)] if passes(new, ceilings[0]) => (Effect::Improvement, new_stop()),
+        [Some(old), Some(new)] if old.value == new.value => return None,
+        [Some(old), Some(new)] if old.lower_bound || new.lower_bound => {
+            (Effect::NotCompared, "a lower bound says nothing of larger sizes".to_owned())
+        }
+        [Some(_), Some(_)] => (Effect::Changed, "within the noise".to_owned()),
+        [Some(old), None]
+            if old.value > 0 && stops[1].is_some_and(|stop| stop.kind == StopKind::Unsupported) =>
+        {
+            (Effect::Regression, new_stop())
+        }
+        [Some(_), None] => (Effect::NotCompared, new_stop()),
+        [None, Some(_)] => (Effect::NotCompared, "not measured in the old report".to_owned()),
+    };
+    Some(Change::new(effect, op, found.map(|figure| figure.map(Figure::size))).noting(note))
+}
+
+pub fn faults(old: Option<&Target>, new: &Target) -> Vec<Change> {
+    let (before, after) = (old.map(figures::faults).unwrap_or_default(), figures::faults(new));
+    let kinds: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+    let change = |kind @ (op, outcome): &(Op, Outcome)| {
+        let sizes = [before.get(kind), after.get(kind)];
+        let (effect, note) = match sizes {
+            [None, _] => (Effect::Regression, "a new fault"),
+            [Some(size), None] if got_past(new, *op, *size) => (Effect::Improvement, "the fault is gone"),
+            [Some(_), None] => (Effect::NotCompared, "the new report does not reach that size"),
+            // If it now strikes earlier, the limit or the rate says so.
+            [Some(_), Some(_)] => return None,
+        };
+        let shown = sizes.map(|size| size.map(|size| format!("{outcome} at {size}")));
+        Some(Change::new(effect, format!("{op} fault"), shown).noting(note))
+    };
+    kinds.into_iter().filter_map(change).collect()
+}
+
+/// Whether `op` now works at `size`, or is cleanly refused by then.
+fn got_past(target: &Target, op: Op, size: Bytes) -> bool {
+    let results = &target.results;
+    let probed = results.limits.get(&op).is_some_and(|limit| {
+        limit.verified >= Some(size) || limit.stop.as_ref().is_some_and(|stop| stop.kind == StopKind::Refused)
+    });
+    let mut whole = results.bench.iter().filter(|row| row.is_monolithic() && row.direction.op() == op);
+    probed || whole.any(|row| row.outcome == Outcome::Ok && row.size >= size)
+}
+
+fn rate(old: &Rate<'_>, new: Option<&Rate<'_>>, noise: f64) -> Option<Change> {
+    let shown = |rate: &Rate<'_>| {
+        rate.verified().map_or(rate.outcome.to_string(), |speed| format!("{:.2} GB/s", speed as f64 / 1e9))
+    };
+    let change = |effect| Change::new(effect, &old.name, [Some(shown(old)), new.map(shown)]);
+    let Some(new) = new.filter(|new| !matches!(new.outcome, Outcome::Skipped | Outcome::Unknown)) else {
+        return old.verified().map(|_| change(Effect::NotCompared).noting("not measured in the new report"));
+    };
+    let (Some(before), Some(after)) = (old.verified(), new.verified()) else {
+        let effect = match (old.outcome, new.outcome) {
+            (before, after) if before == after => return None,
+            (Outcome::Ok, _) => Effect::Regression,
+            (before, after) if after.is_fault() && !before.is_fault() => Effect::Regression,
+            (Outcome::Skipped, _) => Effect::NotCompared,
+            (_, Outcome::Ok) => Effect::Improvement,
+            _ => Effect::Changed,
+        };
+        return Some(Change { note: new.detail.map(str::to_owned), ..change(effect) });
+    };
+    let spread: f64 = [old, new].iter().map(|rate| rate.spread.unwrap_or(UNKNOWN_SPREAD)).sum();
+    let (noise, shift) = (noise.max(2.0 * spread), after as f64 / before.max(1) as f64 - 1.0);
+    let note = format!("{:+.0}%; the noise is {:.0}%", 100.0 * shift, 100.0 * noise);
+    match shift {
+        _ if shift < -noise => Some(change(Effect::Regression).noting(note)),
+        _ if shift > noise => Some(change(Effect::Improvement).noting(note)),
+        _ if shift.abs() > figures::RATE_NOISE => Some(change(Effect::Changed).noting(note)),
+        _ => None,
+    }
+}

@@ -1,0 +1,161 @@
+//! A result as test cases, for JUnit and for annotations. What was not verified never passes.
+
+use super::Subject;
+use super::text::gigabytes;
+use crate::bytes::Bytes;
+use crate::judge::diff::figures::{self, Figure};
+use crate::report::{Check, CheckLine, Limit, Report, Severity, Stop, StopKind, Target, Verdict};
+use crate::terms::{Outcome, Proof};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Passed,
+    Skipped,
+    Failed,
+    Inconclusive,
+}
+
+pub struct Case {
+    pub name: String,
+    pub status: Status,
+    pub message: String,
+}
+
+impl Case {
+    pub fn new(name: impl Into<String>, status: Status, message: impl Into<String>) -> Self {
+        Self { name: name.into(), status, message: message.into() }
+    }
+}
+
+pub struct Suite {
+    pub name: String,
+    pub cases: Vec<Case>,
+}
+
+pub fn of(subject: Subject<'_>) -> Vec<Suite> {
+    let mut suites = match subject {
+        Subject::Report(report, _) => of_report(report),
+        Subject::Fleet(fleet, _) => super::fleet::cases(fleet),
+        Subject::Diff(diff) => super::diff::cases(diff),
+    };
+    suites.retain(|suite| !suite.cases.is_empty());
+    suites
+}
+
+fn of_report(report: &Report) -> Vec<Suite> {
+    let mut machine = Vec::new();
+    if let Some(check) = &report.check {
+        machine.push(Case::new("gate", of_verdict(check.verdict), &check.summary));
+        let on_no_target =
+            |line: &&CheckLine| report.targets.iter().all(|on| line.target.as_ref() != Some(&on.id));
+        machine.extend(check.lines.iter().filter(on_no_target).map(|line| requirement(check, line)));
+    } else {
+        machine.extend(report.unavailable.iter().map(|api| {
+            let status = if api.fault.is_some() { Status::Failed } else { Status::Skipped };
+            Case::new(api.backend.as_deref().unwrap_or(api.api.name()), status, &api.absence.reason)
+        }));
+        if report.targets.is_empty() {
+            machine.push(Case::new("devices", Status::Inconclusive, "no device was found"));
+        }
+    }
+    if report.partial {
+        machine.push(Case::new("run", Status::Inconclusive, "the run was interrupted"));
+    }
+    let targets = report.targets.iter().map(|target| {
+        let cases = match &report.check {
+            Some(check) => {
+                let own = check.lines.iter().filter(|line| line.target.as_ref() == Some(&target.id));
+                own.map(|line| requirement(check, line)).collect()
+            }
+            None => measured(report, target),
+        };
+        let named = |case: Case| Case { name: format!("{} {}", target.id, case.name), ..case };
+        let device = report.device_of(target).map_or("", |device| &device.name);
+        Suite { name: format!("{} {device}", target.id), cases: cases.into_iter().map(named).collect() }
+    });
+    targets.chain([Suite { name: "machine".to_owned(), cases: machine }]).collect()
+}
+
+fn of_verdict(verdict: Verdict) -> Status {
+    match verdict {
+        Verdict::Pass => Status::Passed,
+        Verdict::NotApplicable => Status::Skipped,
+        Verdict::TooSmall | Verdict::Faulty | Verdict::NoDevice => Status::Failed,
+        _ => Status::Inconclusive,
+    }
+}
+
+fn requirement(check: &Check, line: &CheckLine) -> Case {
+    let parts = [
+        Some(format!("{}: required {}", line.verdict.name().replace('_', " "), line.required)),
+        line.measured.as_ref().map(|measured| format!("measured {measured}")),
+        line.shortfall.as_ref().map(|shortfall| format!("shortfall {shortfall}")),
+        line.detail.clone(),
+    ];
+    // Under `--any` the gate holds although some devices fall short.
+    let excused = check.verdict == Verdict::Pass && line.verdict != Verdict::Pass;
+    let status = if excused { Status::Skipped } else { of_verdict(line.verdict) };
+    Case::new(&line.requirement, status, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+fn measured(report: &Report, target: &Target) -> Vec<Case> {
+    let results = &target.results;
+    if report.run.command.as_deref() == Some("list") {
+        return vec![Case::new("listed", Status::Passed, "the driver lists it; nothing was verified")];
+    }
+    let mut cases: Vec<_> = results.limits.iter().map(|(op, found)| limit(op.name(), found)).collect();
+    cases.extend(figures::rates(target, str::to_owned).into_iter().map(|rate| match rate.verified() {
+        Some(speed) => Case::new(rate.name, Status::Passed, format!("{} GB/s", gigabytes(speed))),
+        None => {
+            let status = if rate.outcome.is_fault() { Status::Failed } else { Status::Skipped };
+            let outcome = if rate.outcome == Outcome::Ok { "not timed" } else { rate.outcome.name() };
+            Case::new(rate.name, status, format!("{outcome}: {}", rate.detail.unwrap_or("no rate")))
+        }
+    }));
+    if let Some(overhead) = &results.overhead {
+        cases.extend(overhead.context.map(|cost| Case::new("context", Status::Passed, cost.to_string())));
+        cases.extend(overhead.leak_per_cycle.map(|leak| {
+            let status = if leak == Bytes::ZERO { Status::Passed } else { Status::Failed };
+            Case::new("leak", status, format!("{leak} is not returned with each cycle"))
+        }));
+    }
+    let stops = [
+        ("measurement", results.not_measured.as_ref()),
+        ("interference", results.interference.as_ref().and_then(|part| part.not_measured.as_ref())),
+        ("overhead", results.overhead.as_ref().and_then(|part| part.not_measured.as_ref())),
+        ("peers", results.peers.as_ref().and_then(|part| part.not_measured.as_ref())),
+    ];
+    cases.extend(stops.into_iter().filter_map(|(name, stop)| Some(stopped(name, stop?))));
+    let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+    cases.extend(errors.filter(|finding| finding.target.as_ref() == Some(&target.id)).map(|finding| {
+        let message: Vec<_> =
+            [&finding.message].into_iter().chain(&finding.advice).map(String::as_str).collect();
+        Case::new(&finding.code, Status::Failed, message.join(" "))
+    }));
+    cases
+}
+
+fn why(stop: &Stop) -> String {
+    format!("{}{}: {}", stop.kind, stop.at.map(|at| format!(" at {at}")).unwrap_or_default(), stop.detail)
+}
+
+fn stopped(name: &str, stop: &Stop) -> Case {
+    let status = match stop.kind {
+        StopKind::Unsupported => Status::Skipped,
+        kind if kind.is_fault() => Status::Failed,
+        _ => Status::Inconclusive,
+    };
+    Case::new(name, status, why(stop))
+}
+
+fn limit(name: &str, limit: &Limit) -> Case {
+    let (Some(figure), stop) = (Figure::of(limit), limit.stop.as_ref()) else {
+        let untried = || Case::new(name, Status::Skipped, "not tried");
+        return limit.stop.as_ref().map_or_else(untried, |stop| stopped(name, stop));
+    };
+    let failed = figure.value == 0 || stop.is_some_and(|stop| stop.kind.is_fault());
+    let sparse = if limit.proof == Some(Proof::Sparse) { " at sparse marks" } else { "" };
+    let stop = stop.map(|stop| format!("; {}", why(stop))).unwrap_or_default();
+    let message = format!("verified {}{sparse}{stop}", figure.size());
+    Case::new(name, if failed { Status::Failed } else { Status::Passed }, message)
+}

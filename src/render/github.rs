@@ -1,0 +1,82 @@
+//! What a GitHub Actions step leaves behind: outputs, a summary and annotations.
+
+use super::cases::{self, Status};
+use super::text::printable;
+use super::{Format, Subject, nfd};
+use crate::report::{Severity, Verdict};
+
+/// A summary past 1 MiB is dropped. Half leaves room for the step's other commands.
+const LARGEST_SUMMARY: usize = 512 << 10;
+/// Enough to show what is wrong, without a line for each device of a large fleet.
+const MOST_ANNOTATIONS: usize = 50;
+
+/// Lines for the file that `GITHUB_OUTPUT` names.
+pub fn outputs(subject: Subject<'_>) -> String {
+    let pair = |name: &str, value: &dyn ToString| (name.to_owned(), value.to_string());
+    let pairs = match subject {
+        Subject::Report(report, _) => {
+            let count =
+                |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
+            let mut pairs =
+                vec![pair("errors", &count(Severity::Error)), pair("warnings", &count(Severity::Warning))];
+            if let Some(check) = &report.check {
+                let passed = check.verdict == Verdict::Pass && !report.partial;
+                pairs.extend([
+                    pair("passed", &passed),
+                    pair("verdict", &check.verdict),
+                    pair("summary", &check.summary),
+                ]);
+            }
+            pairs.extend(
+                nfd::labels(report).into_iter().map(|(name, value)| (name.replace(['.', '-'], "_"), value)),
+            );
+            pairs
+        }
+        Subject::Fleet(fleet, _) => vec![
+            pair("reports", &fleet.reports),
+            pair("outliers", &fleet.members().filter(|member| member.is_outlier()).count()),
+            pair("unreadable", &fleet.unreadable.len()),
+        ],
+        Subject::Diff(diff) => vec![pair("regressed", &diff.regressed), pair("summary", &diff.summary)],
+    };
+    pairs.iter().map(|(name, value)| format!("{name}={}\n", printable(value))).collect()
+}
+
+/// Markdown for the file that `GITHUB_STEP_SUMMARY` names.
+pub fn summary(subject: Subject<'_>) -> String {
+    let mut text = super::render(subject, Format::Markdown, 0);
+    if text.len() > LARGEST_SUMMARY {
+        text.truncate(
+            text.as_bytes()[..LARGEST_SUMMARY].iter().rposition(|byte| *byte == b'\n').unwrap_or(0),
+        );
+        text += "\n\nThe rest does not fit in a job summary.\n";
+    }
+    format!("\n{text}")
+}
+
+/// Workflow commands, one a line.
+pub fn annotations(subject: Subject<'_>) -> String {
+    let cases = cases::of(subject).into_iter().flat_map(|suite| suite.cases);
+    let bad = cases.filter(|case| matches!(case.status, Status::Failed | Status::Inconclusive));
+    let mut lines: Vec<_> =
+        bad.take(MOST_ANNOTATIONS).map(|case| command("error", &case.name, &case.message)).collect();
+    if let Subject::Report(report, _) = subject {
+        let warnings = report.findings.iter().filter(|finding| finding.severity == Severity::Warning);
+        lines.extend(warnings.take(MOST_ANNOTATIONS).map(|finding| {
+            let title = format!("{} {}", finding.target.as_deref().unwrap_or("machine"), finding.code);
+            command("warning", &title, &finding.message)
+        }));
+    }
+    lines.concat()
+}
+
+fn command(level: &str, title: &str, message: &str) -> String {
+    let data = |text: &str| printable(text).replace('%', "%25");
+    let title = data(title).replace(':', "%3A").replace(',', "%2C");
+    format!("::{level} title=gpumem {title}::{}\n", data(message))
+}
+
+/// Breaks up what the runner would take for a workflow command in text that goes to the log.
+pub fn defused(text: &str) -> String {
+    text.replace("::", ": :").replace("##[", "## [")
+}
