@@ -17,11 +17,14 @@ pub fn of(report: &Report) -> Document {
     let mut document = Document::new();
     for device in &report.devices {
         let targets: Vec<_> = report.targets.iter().filter(|target| target.device == device.id).collect();
-        document.push(Block::Heading(title(device, &targets)));
-        if listing {
-            document.extend(listing::device(device, &targets));
+        let blocks = if listing {
+            listing::device(device, &targets)
         } else {
-            document.extend(targets.into_iter().flat_map(measured));
+            targets.iter().copied().flat_map(measured).collect()
+        };
+        if !blocks.is_empty() {
+            document.push(Block::Heading(title(device, &targets)));
+            document.extend(blocks);
         }
     }
     if listing {
@@ -88,7 +91,8 @@ fn measured(target: &Target) -> Document {
     document
         .extend(not_measured(if untouched { "target" } else { "the rest" }, results.not_measured.as_ref()));
     document.extend(results.notes.iter().map(|note| Block::Text(Tone::Muted, note.clone())));
-    document
+    // A target that took part only in peer copies or a gate is shown there.
+    if document.len() == 1 { Document::new() } else { document }
 }
 
 fn not_measured(what: &str, stop: Option<&Stop>) -> Document {

@@ -12,7 +12,7 @@ pub fn of(overhead: &Overhead) -> Document {
         let cycle = overhead.cycle_size.map(|size| format!(" of {size}")).unwrap_or_default();
         let rows = [
             ("opening the device".to_owned(), overhead.context),
-            ("allocation granularity".to_owned(), overhead.granularity),
+            ("allocation granularity, at most".to_owned(), overhead.granularity),
             (format!("not returned after one free{cycle}"), overhead.not_returned.first().copied()),
             (format!("not returned after {cycles} cycles"), overhead.not_returned.last().copied()),
             ("steady growth per cycle".to_owned(), overhead.leak_per_cycle),
