@@ -182,6 +182,7 @@ fn work(needs: Needs, quick: bool) -> Work {
         ops: needs.goals.keys().copied().collect(),
         proof: if quick { Proof::Sparse } else { Proof::Full },
         goals: needs.goals,
+        prove_misses: needs.thorough,
     };
     let bench = BenchRequest {
         size: needs.rate_size,
