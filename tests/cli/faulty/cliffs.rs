@@ -22,7 +22,7 @@ fn fill_that_hangs_from_2_gib_is_bracketed_and_chunks_are_advised() {
 fn download_that_loses_data_into_pinned_memory_just_under_4_gib_is_corrupt() {
     let _machine = whole_machine();
     let from = 4 * GIB - 4095;
-    let probe = LEVEL_ZERO.gpumem("probe --op download --max-memory 8320M");
+    let probe = LEVEL_ZERO.gpumem("probe --op download --quick --max-memory 8320M");
     let report =
         probe.env("STAND_IN_MEMORY", "16G").faults(&format!("nothing download-pinned {from}")).report();
     let download = &target(&report, "level-zero:0")["limits"]["download"];

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::StandIn;
 use super::drivers::{LEVEL_ZERO, OPENCL, pocl};
-use crate::binary::{GIB, Gpumem, KIB, MIB, gpumem, target, whole_machine};
+use crate::binary::{GIB, Gpumem, KIB, MIB, findings, gpumem, target, whole_machine};
 
 const OPENCL_SWITCHES: [&str; 2] =
     ["CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL", "-cl-intel-greater-than-4GB-buffer-required"];
@@ -23,11 +23,17 @@ fn arc(stand_in: &StandIn, reach: u64, arguments: &str) -> Gpumem {
 
 fn shows_all_three_behaviours_and_the_switches(stand_in: &StandIn, switches: [&str; 2]) {
     let _machine = whole_machine();
-    let (reach, most) = (4 * GIB, 4 * GIB + 64 * MIB);
+    // Checking every byte of the real sizes would take most of a minute.
+    shows_them_at(4 * GIB, "--quick", stand_in, switches);
+    shows_them_at(4 * MIB, "", stand_in, switches);
+}
+
+fn shows_them_at(reach: u64, proof: &str, stand_in: &StandIn, switches: [&str; 2]) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("report.json");
-    let probe = arc(stand_in, reach, &format!("probe --op alloc,kernel --max-memory {most}"));
-    let table = probe.arg("--output").arg(&file).run().exits(0).stdout;
+    let probe = format!("probe --op alloc,kernel {proof} --max-memory {}", reach + MIB);
+    arc(stand_in, reach, &probe).arg("--output").arg(&file).run().exits(0);
+    let table = gpumem("report").arg(&file).run().exits(0).stdout;
     let report: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
 
     let id = |variant: &str| stand_in.target() + variant;
@@ -42,9 +48,9 @@ fn shows_all_three_behaviours_and_the_switches(stand_in: &StandIn, switches: [&s
         assert!(matches!(limit(variant, op), (size, "budget") if size > reach), "{variant} {op}:\n{table}");
     }
 
-    let errors =
-        report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == "error");
-    assert!(errors.clone().all(|finding| finding["target"] == id("+flag-only")), "{table}");
+    assert_eq!(findings(&report, "error"), ["intel-flag-only"], "{table}");
+    assert!(findings(&report, "info").contains(&"intel-unrestricted"), "{table}");
+    assert!(table.contains("With the option, a kernel on"), "{table}");
     for switch in switches {
         assert!(table.contains(switch), "{switch} is not in:\n{table}");
     }
