@@ -1,7 +1,5 @@
 //! Intel's cap on one allocation, and the two switches that lift it.
 
-use serde_json::Value;
-
 use super::StandIn;
 use super::drivers::{LEVEL_ZERO, OPENCL, pocl};
 use crate::binary::{GIB, Gpumem, KIB, MIB, findings, gpumem, target, whole_machine};
@@ -26,34 +24,33 @@ fn shows_all_three_behaviours_and_the_switches(stand_in: &StandIn, switches: [&s
     // Checking every byte of the real sizes would take most of a minute.
     shows_them_at(4 * GIB, "--quick", stand_in, switches);
     shows_them_at(4 * MIB, "", stand_in, switches);
+    let table = arc(stand_in, 4 * MIB, "probe --max-memory 10M").run().exits(0).stdout;
+    assert!(switches.iter().all(|switch| table.contains(switch)), "{table}");
 }
 
 fn shows_them_at(reach: u64, proof: &str, stand_in: &StandIn, switches: [&str; 2]) {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("report.json");
     let probe = format!("probe --op alloc,kernel {proof} --max-memory {}", reach + MIB);
-    arc(stand_in, reach, &probe).arg("--output").arg(&file).run().exits(0);
-    let table = gpumem("report").arg(&file).run().exits(0).stdout;
-    let report: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-
+    let report = arc(stand_in, reach, &probe).report();
     let id = |variant: &str| stand_in.target() + variant;
     let limit = |variant: &str, op: &str| {
         let limit = &target(&report, &id(variant))["limits"][op];
         (limit["verified"].as_u64().unwrap(), limit["stop"]["kind"].as_str().unwrap())
     };
-    assert_eq!(limit("", "alloc"), (reach - 8 * KIB, "refused"), "{table}");
-    assert_eq!(limit("", "kernel"), (reach - 8 * KIB, "alloc"), "{table}");
-    assert_eq!(limit("+flag-only", "kernel"), (reach, "corrupt"), "{table}");
+    assert_eq!(limit("", "alloc"), (reach - 8 * KIB, "refused"), "{report:#}");
+    assert_eq!(limit("", "kernel"), (reach - 8 * KIB, "alloc"), "{report:#}");
+    assert_eq!(limit("+flag-only", "kernel"), (reach, "corrupt"), "{report:#}");
     for (variant, op) in [("+unrestricted", "alloc"), ("+unrestricted", "kernel"), ("+flag-only", "alloc")] {
-        assert!(matches!(limit(variant, op), (size, "budget") if size > reach), "{variant} {op}:\n{table}");
+        assert!(
+            matches!(limit(variant, op), (size, "budget") if size > reach),
+            "{variant} {op}:\n{report:#}"
+        );
     }
 
-    assert_eq!(findings(&report, "error"), ["intel-flag-only"], "{table}");
-    assert!(findings(&report, "info").contains(&"intel-unrestricted"), "{table}");
-    assert!(table.contains("With the option, a kernel on"), "{table}");
-    for switch in switches {
-        assert!(table.contains(switch), "{switch} is not in:\n{table}");
-    }
+    assert_eq!(findings(&report, "error"), ["intel-flag-only"], "{report:#}");
+    let all = report["findings"].as_array().unwrap();
+    let found = all.iter().find(|finding| finding["code"] == "intel-unrestricted");
+    let message = found.and_then(|finding| finding["message"].as_str()).unwrap_or_default();
+    assert!(switches.iter().chain(&["times its speed"]).all(|part| message.contains(part)), "{all:#?}");
 
     let [plain, stateless] =
         ["", "+unrestricted"].map(|variant| &target(&report, &id(variant))["kernel_rate"]);
@@ -80,8 +77,8 @@ fn arc_a770_through_level_zero_shows_all_three_behaviours_and_the_switches() {
 #[ignore = "needs PoCL, the Level Zero loader, clang and llvm-spirv: run tests/run"]
 fn an_intel_gpu_without_a_cap_has_one_variant() {
     for stand_in in [OPENCL, LEVEL_ZERO] {
-        let list = arc(&stand_in, 15 * GIB, "probe --op alloc --max-memory 1M").report();
-        assert_eq!(list["targets"].as_array().unwrap().len(), 1, "{list:#}");
+        let report = arc(&stand_in, 15 * GIB, "probe --op alloc --max-memory 1M").report();
+        assert_eq!(report["targets"].as_array().unwrap().len(), 1, "{report:#}");
     }
 }
 

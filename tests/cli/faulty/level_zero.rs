@@ -79,3 +79,31 @@ fn a_failed_build_is_quoted_and_stops_only_the_kernel() {
     assert_eq!(limits["copy"]["stop"]["kind"], "budget", "{limits:#}");
     assert!(findings(&report, "error").is_empty(), "{report:#}");
 }
+
+#[test]
+#[ignore = "needs the Level Zero loader, clang and llvm-spirv: run tests/run"]
+fn peers_shows_the_broken_link_and_the_missing_one() {
+    let peers = LEVEL_ZERO.gpumem("peers --max-memory 16M").env("STAND_IN_DEVICES", "3");
+    let report = peers.faults("garbage peer-0-1, unlink peer-1-2").report();
+    let links = |from| {
+        let links = target(&report, from)["peers"]["links"].as_array().unwrap().iter();
+        json!(links.map(|link| [&link["to"], &link["direct"], &link["outcome"]]).collect::<Vec<_>>())
+    };
+    assert_eq!(
+        links("level-zero:0"),
+        json!([["level-zero:1", true, "corrupt"], ["level-zero:2", true, "ok"]])
+    );
+    assert_eq!(
+        links("level-zero:2"),
+        json!([["level-zero:0", true, "ok"], ["level-zero:1", false, "unsupported"]])
+    );
+    assert!(!findings(&report, "error").is_empty(), "{report:#}");
+}
+
+#[test]
+#[ignore = "needs the Level Zero loader, clang and llvm-spirv: run tests/run"]
+fn two_queues_give_verified_data_side_by_side() {
+    let report = LEVEL_ZERO.gpumem("interference --max-memory 16M").report();
+    let rows = target(&report, "level-zero:0")["interference"]["rows"].as_array().unwrap();
+    assert!(rows.len() > 1 && rows.iter().all(|row| row["outcome"] == "ok"), "{report:#}");
+}

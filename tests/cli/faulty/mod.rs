@@ -3,6 +3,7 @@
 
 mod cliffs;
 pub mod drivers;
+mod identity;
 mod intel;
 mod level_zero;
 mod stand_in;
