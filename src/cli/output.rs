@@ -57,7 +57,7 @@ impl OutputFlags {
     /// As [`Self::prepare`], for a result that is drawn from several reports.
     pub fn prepare_for_several(self) -> Result<Output, Stopped> {
         let output = self.prepare()?;
-        if output.format.is_machine_state() {
+        if output.is_machine_state() {
             return Err(Stopped::usage(format!(
                 "the {} format describes one machine at one time, so it takes one report; \
                  use table, json, junit, markdown or html for several",
@@ -69,6 +69,11 @@ impl OutputFlags {
 }
 
 impl Output {
+    /// Whether a collector would go on publishing an earlier run's file unless it is replaced.
+    pub fn is_machine_state(&self) -> bool {
+        self.format.is_machine_state()
+    }
+
     pub fn emit(&self, report: &Report) -> Result<(), Stopped> {
         self.show(Subject::Report(report, None))
     }

@@ -1,5 +1,6 @@
 //! A report as numbers, for Prometheus and for node labels. What was not verified has no fact.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::UNIX_EPOCH;
 
 use crate::bytes::Bytes;
@@ -108,11 +109,10 @@ pub fn of(report: &Report) -> Vec<Fact<'_>> {
 
 fn of_machine(report: &Report) -> Vec<Fact<'_>> {
     let (run, system) = (&report.run, &report.system);
-    let gpus = || report.targets.iter().filter(|target| is_gpu(report, target));
-    let devices = |way: String| {
-        let same = gpus().filter(|target| figures::way(target) == way);
-        same.map(|target| target.device).collect::<std::collections::BTreeSet<_>>().len()
-    };
+    let mut gpus: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for target in report.targets.iter().filter(|target| is_gpu(report, target)) {
+        gpus.entry(figures::way(target)).or_default().insert(target.device);
+    }
     let mut facts = vec![
         Fact::new(RUN, true)
             .optional("version", run.version.as_ref())
@@ -120,13 +120,13 @@ fn of_machine(report: &Report) -> Vec<Fact<'_>> {
             .optional("os", system.os.as_ref())
             .optional("os_version", system.os_version.as_ref()),
         Fact::new(COMPLETE, !report.partial).feature("complete"),
-        Fact::new(GPUS, gpus().map(figures::way).map(devices).max().unwrap_or(0) as f64).feature("gpus"),
+        Fact::new(GPUS, gpus.values().map(BTreeSet::len).max().unwrap_or(0) as f64).feature("gpus"),
     ];
-    let started = run.started.as_ref().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
-    let started = started.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let started = run.start_time().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     facts.extend(started.map(|since| Fact::new(STARTED, since.as_secs() as f64).feature("measured-at")));
     facts.extend(run.seconds.map(|seconds| Fact::new(DURATION, seconds)));
-    facts.extend(Severity::ALL.iter().map(|severity| {
+    let severities = Severity::ALL.iter().chain(report.findings.iter().map(|finding| &finding.severity));
+    facts.extend(severities.collect::<BTreeSet<_>>().into_iter().map(|severity| {
         let count = report.findings.iter().filter(|finding| finding.severity == *severity).count();
         Fact::new(FINDINGS, count as f64).label("severity", severity)
     }));

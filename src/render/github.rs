@@ -78,5 +78,9 @@ fn command(level: &str, title: &str, message: &str) -> String {
 
 /// Breaks up what the runner would take for a workflow command in text that goes to the log.
 pub fn defused(text: &str) -> String {
-    text.replace("::", ": :").replace("##[", "## [")
+    let line = |line: &str| {
+        let command = anstream::adapter::strip_str(line).to_string().trim_start().starts_with("::");
+        if command { line.replace("::", ": :") } else { line.to_owned() }.replace("##[", "## [")
+    };
+    text.split_inclusive('\n').map(line).collect()
 }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
-use super::{Report, SCHEMA};
+use super::{Report, Run, SCHEMA};
 use crate::bytes::Bytes;
 
 /// The largest file that is read. A report on eight GPUs through every API is under 1 MiB.
@@ -75,7 +76,9 @@ fn parse(text: &str) -> Result<Report, String> {
     match text.trim_start().chars().next() {
         None => return Err(format!("is empty, so it is not a report; {MAKE}")),
         Some('{') => {}
-        Some(_) => return Err(format!("is not a gpumem report: it is not a JSON object; {MAKE}")),
+        Some(first) => {
+            return Err(format!("is not a gpumem report: it begins with {first:?}, not '{{'; {MAKE}"));
+        }
     }
     let problem = match serde_json::from_str::<Report>(text) {
         Ok(report) if report.schema == SCHEMA => {
@@ -92,6 +95,7 @@ fn parse(text: &str) -> Result<Report, String> {
         (Ok(Head { schema: Some(schema) }), _) if schema > SCHEMA.into() => {
             format!("has schema {schema}, which is newer than this gpumem reads ({SCHEMA}); update gpumem")
         }
+        (Err(error), _) => format!("is not a gpumem report: `schema` is not a whole number: {error}"),
         (Ok(Head { schema: Some(1..) }), Some(error)) => format!("is not a valid report: {error}"),
         _ => format!("is not a gpumem report: it has no `schema` number from 1 up; {MAKE}"),
     })
@@ -108,5 +112,22 @@ fn consistent(report: &Report) -> Result<(), String> {
     match report.targets.iter().find(|target| !devices.contains(&target.device)) {
         Some(lost) => Err(format!("target {} is on device {}, which is not listed", lost.id, lost.device)),
         None => Ok(()),
+    }
+}
+
+impl Run {
+    /// `started` as a time. gpumem writes UTC, but PowerShell rewrites dates with an offset.
+    pub fn start_time(&self) -> Option<SystemTime> {
+        let text = self.started.as_deref()?.trim();
+        let Some(at) = text.rfind(['+', '-']).filter(|at| *at > "2000-01-01".len()) else {
+            return humantime::parse_rfc3339_weak(text).ok();
+        };
+        let local = humantime::parse_rfc3339_weak(&text[..at]).ok()?;
+        let digits = Some(text[at + 1..].replace(':', "")).filter(|digits| digits.len() == 4)?;
+        let offset = digits
+            .parse::<u64>()
+            .map(|both| Duration::from_secs(both / 100 * 3600 + both % 100 * 60))
+            .ok()?;
+        if text[at..].starts_with('+') { local.checked_sub(offset) } else { local.checked_add(offset) }
     }
 }

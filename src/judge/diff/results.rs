@@ -58,6 +58,7 @@ fn limit(targets: [&Target; 2], op: Op, found: [Option<Figure>; 2]) -> Option<Ch
     let passes =
         |figure: Figure, ceiling: Option<Bytes>| ceiling.is_some_and(|ceiling| figure.value >= ceiling.0);
     let new_stop = || match stops[1] {
+        Some(stop) if stop.detail.is_empty() => stop.kind.to_string(),
         Some(stop) => format!("{}: {}", stop.kind, stop.detail),
         None => "not measured in the new report".to_owned(),
     };

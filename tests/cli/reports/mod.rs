@@ -1,1 +1,10 @@
-//! Saved reports.
+//! Output formats, saved reports, fleets and diffs.
+
+mod consumers;
+mod diff;
+mod files;
+mod fleet;
+mod formats;
+mod github;
+mod manual;
+mod saved;
