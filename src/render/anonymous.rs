@@ -2,6 +2,7 @@
 
 use super::Subject;
 use super::document::{Block, Detail, Document};
+use crate::judge::diff::SYSTEM;
 use crate::report::Report;
 use crate::terms::{Api, Op};
 
@@ -32,7 +33,10 @@ pub fn page(subject: Subject<'_>) -> Document {
                 hosts.extend(side.host.take());
                 side.file = None;
             }
-            for change in shared.changes.iter_mut().filter(|change| change.target.is_none()) {
+            // The slash in GNU/Linux is not part of a path.
+            for change in
+                shared.changes.iter_mut().filter(|change| change.target.is_none() && change.what != SYSTEM)
+            {
                 change
                     .old
                     .iter_mut()

@@ -12,6 +12,9 @@ use serde::Serialize;
 use crate::report::{Check, Report, SCHEMA, Target, Verdict};
 use crate::terms::named_enum;
 
+/// The `what` of a change in the operating system's name.
+pub const SYSTEM: &str = "system";
+
 named_enum! {
     /// From the most serious to the least.
     Effect {
@@ -138,7 +141,7 @@ fn of_machine(reports: [&Report; 2]) -> Vec<Change> {
     let [old, new] = reports;
     let plain = [
         Change::if_any(
-            "system",
+            SYSTEM,
             reports.map(|report| report.system.os_name.as_ref().or(report.system.os.as_ref())),
         ),
         Change::if_any("OS version", reports.map(|report| report.system.os_version.as_ref())),

@@ -118,6 +118,8 @@ fn a_new_uuid_in_the_same_slot_is_the_same_device_and_another_slot_is_not() {
 fn an_update_is_shown_and_is_no_regression() {
     let (old, mut new) = (machine("node-1", 1), machine("node-1", 1));
     (new["system"]["os_version"], new["targets"][0]["driver_version"]) = (json!("6.11"), json!("560.2"));
+    new["system"]["os_name"] = json!("Debian GNU/Linux 13");
+    new["environment"] = json!({"VK_DRIVER_FILES": "/nfs/ada/icd.json"});
     let folder = Folder::new();
     let table = folder.diff(&old, &new).run().exits(0).stdout;
     assert!(
@@ -126,9 +128,10 @@ fn an_update_is_shown_and_is_no_regression() {
     );
     let shared = folder.diff(&old, &new).arg("--format=markdown").run().exits(0).stdout;
     assert!(
-        shared.contains("560.2") && !shared.contains("node-1") && !shared.contains("old.json"),
+        ["560.2", "Debian GNU/Linux 13", "icd.json"].iter().all(|kept| shared.contains(kept)),
         "{shared}"
     );
+    assert!(!["node-1", "old.json", "/ada"].iter().any(|secret| shared.contains(secret)), "{shared}");
 }
 
 #[test]
