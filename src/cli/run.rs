@@ -55,8 +55,10 @@ pub fn report(command: &str, flags: &Measuring, output: OutputFlags, work: &Work
     let output = output.prepare()?;
     let Measured { report, no_device, traced } = measure(command, flags, &flags.selection(), work)?;
     // Why an API is missing is an answer for `list`, and for any command if its driver is at fault.
+    // Labels and metrics must be replaced too, or they would go on describing a GPU that is gone.
     if no_device.is_none()
         || !report.findings.is_empty()
+        || output.is_machine_state()
         || command == "list" && flags.devices.device.is_empty()
     {
         output.emit(&report)?;

@@ -3,6 +3,7 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Context;
@@ -15,6 +16,36 @@ pub const RAM_PARTS: usize = 16;
 #[derive(Default)]
 pub struct Lock {
     _files: Vec<File>,
+    _claim: Claim,
+}
+
+/// The parts of RAM that this process's own threads hold or are waiting for.
+static CLAIMED: AtomicUsize = AtomicUsize::new(0);
+
+/// GPUs of one run take turns here first, so that none counts as busy because of another.
+#[derive(Default)]
+struct Claim(usize);
+
+impl Claim {
+    fn take(context: &Context<'_>, parts: usize) -> Result<Self, String> {
+        let add = |claimed| Some(claimed + parts).filter(|sum| *sum <= RAM_PARTS);
+        while CLAIMED.try_update(Ordering::SeqCst, Ordering::SeqCst, add).is_err() {
+            pause(context)?;
+        }
+        Ok(Self(parts))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CLAIMED.fetch_sub(self.0, Ordering::SeqCst);
+    }
+}
+
+/// The length varies, so that two waiters do not keep getting in each other's way.
+fn pause(context: &Context<'_>) -> Result<(), String> {
+    std::thread::sleep(Duration::from_millis(fastrand::u64(10..50)));
+    if context.is_interrupted() { Err("interrupted".to_owned()) } else { Ok(()) }
 }
 
 impl Lock {
@@ -29,7 +60,8 @@ impl Lock {
 
     pub fn ram(context: &Context<'_>, parts: usize) -> Result<Self, String> {
         let names: Vec<_> = (0..RAM_PARTS).map(|part| format!("ram-{part}")).collect();
-        acquire(context, &names, parts, "host memory")
+        let claim = Claim::take(context, parts)?;
+        Ok(Self { _claim: claim, ..acquire(context, &names, parts, "host memory")? })
     }
 }
 
@@ -65,7 +97,7 @@ fn try_all(paths: &[PathBuf], wanted: usize) -> io::Result<Option<Lock>> {
             }
         }
     }
-    Ok((held.len() == wanted).then_some(Lock { _files: held }))
+    Ok((held.len() == wanted).then_some(Lock { _files: held, ..Lock::default() }))
 }
 
 fn acquire(context: &Context<'_>, names: &[String], wanted: usize, what: &str) -> Result<Lock, String> {
@@ -84,9 +116,6 @@ fn acquire(context: &Context<'_>, names: &[String], wanted: usize, what: &str) -
                 return Ok(Lock::default());
             }
         }
-        if context.is_interrupted() {
-            return Err("interrupted".to_owned());
-        }
         if start.elapsed() >= limit {
             return Err(format!(
                 "busy: another gpumem run still held {what} after {} s (--lock-wait)",
@@ -99,6 +128,6 @@ fn acquire(context: &Context<'_>, names: &[String], wanted: usize, what: &str) -
                 limit.as_secs_f64()
             ));
         }
-        std::thread::sleep(Duration::from_millis(fastrand::u64(30..90)));
+        pause(context)?;
     }
 }

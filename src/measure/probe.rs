@@ -67,14 +67,16 @@ fn label((op, host): Subject) -> String {
 struct Prober<'s, 'a> {
     session: &'s mut Session<'a>,
     request: &'s ProbeRequest,
-    /// Also holds the limits on buffers that were needed but not asked for.
     limits: BTreeMap<Subject, Limit>,
+    /// How large a buffer was found to hold data, when another operation needed to know.
+    buffers: BTreeMap<Op, Limit>,
     /// How large the current round lets anything get.
     ceiling: Bytes,
 }
 
 pub fn probe(session: &mut Session<'_>, request: &ProbeRequest) {
-    let mut prober = Prober { session, request, limits: BTreeMap::new(), ceiling: SAFE };
+    let mut prober =
+        Prober { session, request, limits: BTreeMap::new(), buffers: BTreeMap::new(), ceiling: SAFE };
     let subjects = prober.subjects();
     let rounds: &[Bytes] = if request.goals.is_empty() { &[SAFE, Bytes::MAX] } else { &[Bytes::MAX] };
     for ceiling in rounds {
@@ -86,7 +88,7 @@ pub fn probe(session: &mut Session<'_>, request: &ProbeRequest) {
             prober.measure(*subject);
         }
     }
-    prober.publish(&subjects);
+    prober.publish();
 }
 
 impl Prober<'_, '_> {
@@ -135,7 +137,8 @@ impl Prober<'_, '_> {
             return;
         }
         let room = self.room(subject);
-        let limit = self.search(subject, &room, self.request.proof);
+        let earlier = self.limits.remove(&subject).unwrap_or_default();
+        let limit = self.search(subject, earlier, &room, self.request.proof);
         let worth_chunking = op == Op::Copy || limit.stop.as_ref().is_some_and(|stop| stop.kind.is_failure());
         let chunkable = matches!(op, Op::Copy | Op::Fill | Op::Upload | Op::Download);
         if self.ceiling == Bytes::MAX && self.request.goals.is_empty() {
@@ -183,28 +186,36 @@ impl Prober<'_, '_> {
 
     /// What keeps a buffer under the limit `holder` from being larger than `wanted`, if anything.
     fn largest_buffer(&mut self, holder: Op, wanted: Bytes) -> Option<Bound> {
-        let subject = (holder, None);
-        let open = |limit: &Limit| limit.is_lower_bound() && limit.verified.unwrap_or_default() < wanted;
-        if self.limits.get(&subject).is_none_or(open) && wanted > Bytes::ZERO {
-            let allowed = self.session.bound(holder).is_none_or(|bound| wanted <= bound.size);
-            let direct = Trial::new(Action::Hold, places(subject).1, wanted, Proof::Sparse);
-            let limit = match allowed.then(|| self.session.run(holder, holder.name(), direct)) {
-                Some(Ok(_)) => return None,
-                Some(Err(halt)) if halt.outcome().is_reset() => {
-                    let below = Bound { size: (wanted - Bytes(1)).power_of_two_below(), stop: halt.stop };
-                    self.search(subject, &below, Proof::Sparse)
+        let (subject, step) = ((holder, None), self.session.adapter().abilities.step(holder));
+        let bound = self.session.bound(holder).filter(|bound| bound.size < wanted);
+        let allowed = bound.as_ref().map_or(wanted, |bound| bound.size).round_down(step);
+        let known = self.limits.get(&subject).into_iter().chain(self.buffers.get(&holder));
+        let mut limit =
+            known.max_by_key(|limit| (!limit.is_lower_bound(), limit.verified)).cloned().unwrap_or_default();
+        if limit.is_lower_bound() && limit.verified.unwrap_or_default() < allowed {
+            let direct = Trial::new(Action::Hold, places(subject).1, allowed, Proof::Sparse);
+            limit = match self.session.run(holder, holder.name(), direct) {
+                Ok(_) => Limit { verified: Some(allowed), proof: Some(Proof::Sparse), ..Limit::default() },
+                Err(halt) => {
+                    let below = if halt.outcome().is_reset() {
+                        (allowed - Bytes(1)).power_of_two_below()
+                    } else {
+                        allowed
+                    };
+                    self.search(subject, limit, &Bound { size: below, stop: halt.stop }, Proof::Sparse)
                 }
-                _ => self.search(subject, &Bound::new(wanted, StopKind::Budget, ""), Proof::Sparse),
             };
-            self.limits.insert(subject, limit);
+            self.buffers.insert(holder, limit.clone());
         }
-        let limit = self.limits.get(&subject)?;
-        let (size, stop) = (limit.verified.unwrap_or_default(), limit.stop.as_ref()?);
-        if stop.kind.is_failure() {
-            let kind = if holder == Op::Pinned { "pinned buffer" } else { "buffer" };
-            return Some(Bound::new(size, StopKind::Alloc, format!("no larger {kind} exists to try it on")));
+        let size = limit.verified.unwrap_or_default();
+        match limit.stop {
+            Some(stop) if stop.kind.is_failure() => {
+                let kind = if holder == Op::Pinned { "pinned buffer" } else { "buffer" };
+                Some(Bound::new(size, StopKind::Alloc, format!("no larger {kind} exists to try it on")))
+            }
+            Some(stop) if size < allowed => Some(Bound { size, stop }),
+            _ => bound,
         }
-        (size < wanted).then(|| Bound { size, stop: stop.clone() })
     }
 
     /// A trial of `size`. Buffers are as large as `room` where that lets trials share them.
@@ -231,9 +242,10 @@ impl Prober<'_, '_> {
         Trial { to, far_end: op != Op::Kernel, ..Trial::new(action, to.place, size, proof) }
     }
 
-    fn search(&mut self, subject: Subject, room: &Bound, proof: Proof) -> Limit {
+    /// Goes on from `earlier`, unless that has already met a failure.
+    fn search(&mut self, subject: Subject, earlier: Limit, room: &Bound, proof: Proof) -> Limit {
         let (op, adapter) = (subject.0, self.session.adapter());
-        let earlier = self.limits.get(&subject).cloned().unwrap_or_default();
+
         if !earlier.is_lower_bound() && earlier.stop.as_ref().is_some_and(|stop| stop.at.is_some()) {
             return earlier;
         }
@@ -383,14 +395,14 @@ impl Prober<'_, '_> {
     }
 
     /// Uploads and downloads give the lower result of the two kinds of host memory.
-    fn publish(self, subjects: &[Subject]) {
+    fn publish(self) {
         let advertised = &self.session.adapter().claims.advertised;
         let rank =
             |limit: &Limit| (limit.verified, !limit.stop.as_ref().is_some_and(|stop| stop.kind.is_failure()));
-        for (subject @ (op, host_memory), limit) in self.limits {
+        for ((op, host_memory), limit) in self.limits {
             let limit = Limit { advertised: advertised.get(&op).copied(), host_memory, ..limit };
             let limits = &mut self.session.results.limits;
-            if subjects.contains(&subject) && limits.get(&op).is_none_or(|other| rank(&limit) < rank(other)) {
+            if limits.get(&op).is_none_or(|other| rank(&limit) < rank(other)) {
                 limits.insert(op, limit);
             }
         }

@@ -102,11 +102,14 @@ impl Plan {
         });
         let mut proof = Proof::Sparse;
         if self.proof == Proof::Full && (self.prove_misses || good == proven) {
-            proof = Proof::Full;
-            if good > proven
-                && let Err(setback) = attempt(good, Proof::Full)
-            {
-                (good, stop) = self.climb(Proof::Full, Some((good, setback)), attempt);
+            match (good > proven).then(|| attempt(good, Proof::Full)) {
+                None | Some(Ok(())) => proof = Proof::Full,
+                // The proof could not be run, so the result stands as the sparse one that it is.
+                Some(Err(setback)) if setback.stop.kind == StopKind::Skipped => {}
+                Some(Err(setback)) => {
+                    (good, stop) = self.climb(Proof::Full, Some((good, setback)), attempt);
+                    proof = Proof::Full;
+                }
             }
         }
         let learnt = good > Bytes::ZERO || stop.kind.is_failure() || stop.kind == StopKind::Alloc;
@@ -203,6 +206,15 @@ mod tests {
         let (limit, log) = run(&plan(1 << 34, 1), &[hang]);
         assert_eq!((limit.verified, limit.stop.unwrap().at), (Some(Bytes(1 << 29)), Some(Bytes(1 << 30))));
         assert_eq!(log.iter().filter(|(.., failed)| failed.is_some()).count(), 1);
+    }
+
+    #[test]
+    fn a_proof_that_cannot_be_run_leaves_a_sparse_result() {
+        let crash = Band { from: 1 << 31, until: u64::MAX, kind: StopKind::Crashed, subtle: false };
+        let no_proof = Band { from: 0, until: u64::MAX, kind: StopKind::Skipped, subtle: true };
+        let (limit, _) = run(&plan(1 << 34, 1), &[crash, no_proof]);
+        assert_eq!((limit.verified, limit.proof), (Some(Bytes((1 << 31) - 1)), Some(Proof::Sparse)));
+        assert_eq!(limit.stop.unwrap().kind, StopKind::Crashed);
     }
 
     #[test]

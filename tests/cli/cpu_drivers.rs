@@ -142,6 +142,17 @@ fn a_real_refusal_is_found_to_the_page_and_the_memory_is_there_in_pieces() {
 }
 
 #[test]
+#[ignore = "needs PoCL: run tests/run"]
+fn a_reach_that_ends_at_the_advertised_limit_keeps_its_full_proof_and_bounds_the_rest() {
+    let _machine = whole_machine();
+    let report = on("opencl", "probe --op alloc,fill --reach advertised --max-memory 2G")
+        .env("POCL_MEMORY_LIMIT", "1")
+        .report();
+    let advertised = report["targets"][0]["advertised"]["alloc"].as_u64().unwrap();
+    assert_eq!([limit(&report, "alloc"), limit(&report, "fill")], [(advertised, "advertised", None); 2]);
+}
+
+#[test]
 #[ignore = "needs lavapipe and the validation layers: run tests/run"]
 fn vulkan_is_clean_under_the_validation_layers_within_advertised_limits() {
     let _machine = whole_machine();
