@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::stand_ins::{BOTH, CUDA, HIP, hip};
-use crate::binary::{MIB, findings, shared_machine, target};
+use crate::binary::{MIB, findings, gpumem, shared_machine, target};
 
 const OPS: [&str; 8] = ["alloc", "copy", "fill", "upload", "download", "kernel", "pinned", "total"];
 
@@ -97,7 +97,7 @@ fn without_a_compiler_only_the_kernel_limit_is_missing() {
 #[ignore = "needs NVIDIA's and AMD's headers: run tests/run"]
 fn bench_verifies_every_row_and_times_it_by_events_too() {
     for stand_in in BOTH {
-        let report = stand_in.gpumem("bench --size 8M --chunk 1M").report();
+        let report = stand_in.gpumem("bench --size 8M --chunk 1M --strategy engine,kernel").report();
         let rows = target(&report, &stand_in.target())["bench"].as_array().unwrap();
         for (direction, strategy) in
             [("d2d", "engine"), ("d2d", "kernel"), ("h2d", "engine"), ("d2h", "engine")]
@@ -112,4 +112,21 @@ fn bench_verifies_every_row_and_times_it_by_events_too() {
             assert!(0 < rates[0] && rates[0] <= rates[1], "{row}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs NVIDIA's and AMD's headers: run tests/run"]
+fn the_share_of_the_theoretical_bandwidth_counts_the_read_and_the_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("bench.json");
+    let bench = "bench --size 8M --chunk 1M --direction d2d";
+    CUDA.gpumem(bench).arg("--output").arg(&file).run().exits(0);
+    let report: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let rows = target(&report, "cuda:0")["bench"].as_array().unwrap();
+    let best = rows.iter().map(|row| row["bytes_per_second"].as_f64().unwrap()).fold(0.0, f64::max);
+    // The stand-in has a clock of 1 GHz and a bus of 384 bits.
+    let share = format!("{:.0}% of the theoretical 96.0 GB/s", 200.0 * best / 96e9);
+    let table = gpumem("report").arg(&file).run().exits(0).stdout;
+    assert!(table.contains(&share), "{share} is not in {table}");
+    assert!(!HIP.gpumem(bench).run().exits(0).stdout.contains("theoretical"));
 }

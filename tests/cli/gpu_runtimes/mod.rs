@@ -2,7 +2,11 @@
 #![cfg(target_os = "linux")]
 
 mod faults;
+mod interference;
 mod listing;
 mod measuring;
+mod on_gpu;
+mod overhead;
+mod peers;
 mod ptx;
 mod stand_ins;

@@ -57,7 +57,7 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int
   switch (attribute) {
     case hipDeviceAttributeMultiprocessorCount: *value = 32; break;
     case hipDeviceAttributeIntegrated: *value = fault_profile()->kind == FAULT_INTEGRATED; break;
-    case hipDeviceAttributeL2CacheSize: *value = 4 << 20; break;
+    case hipDeviceAttributeL2CacheSize: *value = FAULT_CACHE_SIZE; break;
     case hipDeviceAttributeCanMapHostMemory: case hipDeviceAttributeManagedMemory: *value = 1; break;
     case hipDeviceAttributeMemoryPoolsSupported: *value = runtime_setting("STAND_IN_POOLS", 1); break;
     default: fault_misuse("an attribute that gpumem has no use for");
