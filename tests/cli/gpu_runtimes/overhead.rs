@@ -7,21 +7,26 @@ use crate::binary::{MIB, shared_machine, target};
 
 #[test]
 #[ignore = "needs NVIDIA's and AMD's headers: run tests/run"]
-fn the_granularity_is_found_and_nothing_leaks() {
+fn the_context_and_the_granularity_are_found_and_nothing_leaks() {
+    let contexts = tempfile::NamedTempFile::new().unwrap();
     for stand_in in BOTH {
-        let report = stand_in.gpumem("overhead --max-memory 16M").env("STAND_IN_GRANULE", "2M").report();
+        let report = stand_in
+            .gpumem("overhead --max-memory 16M")
+            .env("STAND_IN_GRANULE", "2M")
+            .env("STAND_IN_CONTEXTS_FILE", contexts.path())
+            .report();
         let overhead = &target(&report, &stand_in.target())["overhead"];
         assert_eq!((&overhead["granularity"], &overhead["leak_per_cycle"]), (&json!(2 * MIB), &json!(0)));
-        assert_eq!(overhead["cublas"], Value::Null);
+        assert_eq!(overhead["context"], 300 * MIB, "{overhead:#}");
     }
 }
 
 #[test]
 #[ignore = "needs NVIDIA's and AMD's headers: run tests/run"]
-fn without_cublas_the_context_is_still_measured() {
-    let report = CUDA.gpumem("overhead --max-memory 16M").env("STAND_IN_CONTEXT", "300M").report();
+fn a_missing_cublas_is_explained() {
+    let report = CUDA.gpumem("overhead --max-memory 16M").report();
     let overhead = &target(&report, "cuda:0")["overhead"];
-    assert_eq!(overhead["context"], 300 * MIB, "{overhead:#}");
+    assert_eq!(overhead["cublas"], Value::Null);
     assert!(overhead["cublas_absent"].as_str().unwrap().contains("libcublas.so.12"), "{overhead:#}");
 }
 

@@ -5,8 +5,12 @@ use std::path::{Path, PathBuf};
 use crate::binary::Gpumem;
 use crate::faulty::{StandIn, compile};
 
-pub const CUDA: StandIn = StandIn { api: "cuda", attach: |run| run.loading(&[cuda(), nvml()]), lacks: &[] };
-pub const HIP: StandIn = StandIn { api: "hip", attach: |run| run.loading(&[hip(), hiprtc()]), lacks: &[] };
+/// Neither API advertises a limit for one buffer.
+const LACKS: &[&str] =
+    &["advertise alloc 1M", "advertise alloc 0xFFFFFFFFFFFFFFFF", "advertise alloc 8M, refuse alloc 2M"];
+
+pub const CUDA: StandIn = StandIn { api: "cuda", attach: |run| run.loading(&[cuda(), nvml()]), lacks: LACKS };
+pub const HIP: StandIn = StandIn { api: "hip", attach: |run| run.loading(&[hip(), hiprtc()]), lacks: LACKS };
 pub const BOTH: [StandIn; 2] = [CUDA, HIP];
 
 impl Gpumem {

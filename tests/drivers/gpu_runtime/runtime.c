@@ -1,12 +1,15 @@
 // The runtime behind the CUDA and HIP stand-ins. One thread at a time may call it.
 #include "runtime.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels.h"
+
+enum { MAX_CONTEXTS = 16, CONTEXT_COST = 300 << 20 };
 
 static struct device {
   unsigned objects;
@@ -137,10 +140,28 @@ static size_t managed_memory(void) {
   return live;
 }
 
+// How many processes have a context, this one included. Each holds a lock on one byte of a file.
+static size_t contexts(void) {
+  static int file = -1;
+  const char *path = getenv("STAND_IN_CONTEXTS_FILE");
+  if (!path) return 0;
+  if (file < 0) {
+    if ((file = open(path, O_RDWR | O_CREAT, 0600)) < 0) fault_misuse(path);
+    for (struct flock own = {.l_type = F_WRLCK, .l_len = 1}; fcntl(file, F_SETLK, &own);)
+      if (++own.l_start == MAX_CONTEXTS) fault_misuse("too many contexts");
+  }
+  size_t count = 1;
+  for (int byte = 0; byte < MAX_CONTEXTS; byte++) {
+    struct flock other = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+    count += !fcntl(file, F_GETLK, &other) && other.l_type != F_UNLCK;
+  }
+  return count;
+}
+
 // Managed pages are never counted, like those that have not been touched on a real card.
 size_t runtime_free_memory(void) {
   size_t managed = managed_memory(), left = fault_free_memory(runtime_current()) + managed;
-  size_t granule = runtime_setting("STAND_IN_GRANULE", 1), hidden = runtime_setting("STAND_IN_CONTEXT", 0);
+  size_t granule = runtime_setting("STAND_IN_GRANULE", 1), hidden = contexts() * CONTEXT_COST;
   for (const struct allocation *each = allocations; each; each = each->next)
     if (each->device == current && each->kind != MANAGED && each->kind != PINNED)
       hidden += (granule - each->size % granule) % granule;
@@ -196,6 +217,7 @@ void runtime_free(enum memory kind, void *memory, struct stream *stream) {
 
 struct stream *runtime_stream(void) {
   struct stream *stream = create(sizeof *stream);
+  contexts();
   stream->end = &stream->jobs;
   stream->next = streams;
   return streams = stream;
@@ -234,7 +256,7 @@ enum fault_status runtime_wait(struct stream *stream) {
   if (stream->running) {
     pthread_join(stream->thread, NULL);
   } else {
-    for (struct stream *other = streams; other && !runtime_setting("STAND_IN_SERIAL", 0); other = other->next)
+    for (struct stream *other = streams; other; other = other->next)
       if (other != stream && other->device == current && other->jobs && !other->running)
         other->running = !pthread_create(&other->thread, NULL, run_jobs, other);
     run_jobs(stream);
