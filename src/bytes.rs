@@ -205,6 +205,21 @@ impl std::iter::Sum for Bytes {
     }
 }
 
+/// A rate in decimal GB/s, without the unit.
+pub fn gigabytes(bytes_per_second: u64) -> String {
+    let rate = bytes_per_second as f64 / 1e9;
+    format!(
+        "{rate:.*}",
+        if rate >= 100.0 {
+            0
+        } else if rate >= 10.0 {
+            1
+        } else {
+            2
+        }
+    )
+}
+
 /// A range of bytes in a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod backend;
+mod blas;
 mod bytes;
 mod cli;
 mod judge;

@@ -15,6 +15,7 @@ mod vulkan;
 mod wgpu;
 
 use std::any::Any;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -23,8 +24,8 @@ use serde::{Deserialize, Serialize};
 pub use self::buffer::{Buffer, Flow, Place};
 pub use self::command::{Command, Kernel, Launch, Slice};
 pub use self::registry::{BACKENDS, Backend};
+use crate::blas::BlasSample;
 use crate::bytes::{Bytes, Span};
-use crate::report::BlasSample;
 use crate::terms::{Memory, Outcome, Variant};
 
 /// The most that one call of [`Device::write`] or [`Device::read`] carries.
@@ -51,6 +52,11 @@ pub trait Device: Any {
     /// Creates a buffer of exactly `size` bytes, without writing to it. `Place::Pageable` is
     /// never asked for: see [`Buffer::pageable`].
     fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer>;
+
+    /// Creates a small device buffer on which kernels' atomic operations work.
+    fn alloc_counters(&self, size: Bytes) -> Result<Buffer> {
+        self.alloc(Place::Device, size)
+    }
 
     /// Writes `data`, which holds the `spans` back to back, into a buffer that the host cannot
     /// address. Together they are at most [`WINDOW`] bytes.
@@ -119,6 +125,42 @@ impl Failure {
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
+
+/// The name of a device whose driver gives none.
+const UNNAMED: &str = "unnamed device";
+
+/// A device's kernels, once they are built.
+struct Built<T>(OnceCell<T>);
+
+impl<T> Default for Built<T> {
+    fn default() -> Self {
+        Self(OnceCell::new())
+    }
+}
+
+impl<T> Built<T> {
+    fn get(&self) -> Result<&T> {
+        self.0.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))
+    }
+
+    fn ensure(&self, build: impl FnOnce() -> Result<T>) -> Result<()> {
+        if self.0.get().is_none() {
+            let built = build()?;
+            self.0.get_or_init(|| built);
+        }
+        Ok(())
+    }
+}
+
+/// All the values, or the gravest failure: a lost device must not hide behind a refusal.
+fn gravest<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let results: Vec<_> = results.into_iter().collect();
+    match results.iter().filter_map(|result| result.as_ref().err()).find(|failure| failure.outcome.is_fault())
+    {
+        Some(fault) => Err(fault.clone()),
+        None => results.into_iter().collect(),
+    }
+}
 
 /// Picks the chosen adapter's handle out of a fresh enumeration.
 fn chosen<T>(handles: impl IntoIterator<Item = T>, choice: Choice) -> Result<T> {

@@ -69,7 +69,7 @@ pub fn report(command: &str, flags: &Measuring, output: OutputFlags, work: &Work
     traced?;
     if report.partial {
         Ok(Exit::INTERRUPTED)
-    } else if command == "list" || report.targets.iter().any(|target| target.results.has_an_answer()) {
+    } else if command == "list" || report.has_an_answer() {
         Ok(Exit::DONE)
     } else {
         Err(Stopped::new(Exit::INCONCLUSIVE, "nothing could be measured; the report says why"))

@@ -72,10 +72,7 @@ fn of(target: &Target, fault: &Fault) -> Finding {
         };
     }
     let limit = target.results.limits.get(&op);
-    let memory = limit
-        .and_then(|limit| limit.host_memory)
-        .map(|host| format!(" with {host} memory"))
-        .unwrap_or_default();
+    let memory = fault.host_memory.map(|host| format!(" with {host} memory")).unwrap_or_default();
     let mut message = format!("One {} of {size}{memory} {verb}", noun(op));
     if let Some(claim) =
         target.claims.advertised.get(&Op::Alloc).filter(|claim| size <= **claim && op != Op::Total)
@@ -93,6 +90,10 @@ fn of(target: &Target, fault: &Fault) -> Finding {
         let (id, size) = (&target.id, row.size.as_argument());
         found.repeat =
             Some(format!("gpumem bench --device {id} --direction {} --size {size}{chunk}", row.direction));
+    }
+    if target.results.interference.iter().flat_map(|part| &part.rows).any(|row| row.detail == found.evidence)
+    {
+        found.repeat = Some(format!("gpumem interference --device {}", target.id));
     }
     found
 }

@@ -5,7 +5,7 @@ use crate::bytes::Bytes;
 use crate::report::{Finding, Severity, Target};
 
 /// Growth below this is a driver's bookkeeping.
-const NOTABLE: Bytes = Bytes::kib(256);
+pub const NOTABLE: Bytes = Bytes::kib(256);
 
 pub fn on(target: &Target) -> Vec<Finding> {
     let Some(overhead) = &target.results.overhead else { return Vec::new() };

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Context;
-use super::budget::{Backing, Budget};
+use super::budget::{Backing, Bound, Budget};
 use super::lock::{Lock, RAM_PARTS};
 use super::session::Halt;
 use crate::adapter::Adapter;
+use crate::backend::Place;
 use crate::bytes::Bytes;
 use crate::machine::{Ram, display};
 use crate::report::StopKind;
-use crate::terms::{Kind, Memory, Op};
+use crate::terms::{HostMemory, Kind, Memory, Op};
 use crate::trial::{Action, Need, Timing, Trial};
 use crate::worker::Holding;
 
@@ -145,20 +146,35 @@ impl Guard {
             return Ok(());
         }
         let (device, mut host) = self.budget.shares(&holding.missing);
-        // Plain RAM is taken when it is touched, so buffers that exist may not count yet.
-        if let (Backing::Ram, Some(resident)) = (self.budget.backing, holding.resident)
-            && cfg!(target_os = "linux")
-        {
-            host = host.max(self.held - (resident - self.idle_resident));
+        // Plain RAM is taken when it is touched, so buffers that exist may not count yet. Other
+        // systems compress memory, which makes the resident size useless for this.
+        if let Some(resident) = holding.resident.filter(|_| cfg!(target_os = "linux")) {
+            let lazy = needs
+                .iter()
+                .filter(|need| self.budget.backing == Backing::Ram || need.place == Place::Pageable);
+            host = host.max(lazy.map(|need| need.size).sum::<Bytes>() - (resident - self.idle_resident));
         }
         self.budget
             .objection((device, host), holding.free, Ram::read())
             .map_or(Ok(()), |why| Err(Halt::new(StopKind::Budget, why)))
     }
 
+    /// The most that one command may move when nothing is known of its pace.
+    pub fn unpaced_bound(&self) -> Option<Bound> {
+        self.watchdog
+            .then(|| Bound::new(Bytes::mib(512), StopKind::Skipped, "more might trip the display's watchdog"))
+    }
+
+    /// Whether a refusal of `needs` is worth a second look at what other processes hold.
+    pub fn may_be_crowded(&self, needs: &[Need], adapter: &Adapter) -> bool {
+        let cap = adapter.claims.advertised.get(&Op::Alloc).copied().unwrap_or(Bytes::MAX);
+        self.budget.shares(needs).0 >= LARGE && needs.iter().all(|need| need.size <= cap)
+    }
+
     /// Keeps submissions short, or says why one command cannot be.
     pub fn fit_to_watchdog(&self, op: Op, trial: Trial) -> Result<Trial, Halt> {
-        if !self.watchdog {
+        // Drivers move pageable memory in pieces of their own.
+        if !self.watchdog || trial.host_memory() == Some(HostMemory::Pageable) {
             return Ok(trial);
         }
         match self.pace.get(&op).map(|rate| trial.longest().f64() / rate) {

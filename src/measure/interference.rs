@@ -39,8 +39,12 @@ fn sweep(session: &mut Session<'_>, extent: Extent) -> Result<Interference, Halt
         return Err(Halt::new(StopKind::Unsupported, why));
     }
     let places = [Place::Pinned(Flow::Up), Place::Device];
-    let fits =
-        session.budget().largest(&places, false).min(session.bound(Op::Alloc)).min(session.bound(Op::Pinned));
+    let fits = session
+        .budget()
+        .largest(&places, false)
+        .min(session.bound(Op::Alloc))
+        .min(session.bound(Op::Pinned))
+        .min(session.guard.unpaced_bound());
     // The row numbers and the compute's output need a little room too.
     let wanted = extent.size.unwrap_or(USUAL_SIZE).round_up(ROW);
     let size = wanted.min((fits.size / 16 * 15).round_down(ROW));

@@ -155,6 +155,12 @@ fn group(all: &mut [Found]) {
         all[at].device = twin.map_or(next, |twin| twin.device);
         next = next.max(all[at].device + 1);
     }
+    // Some drivers call an APU discrete, and filling it would fill the host.
+    let integrated: Vec<_> =
+        all.iter().filter(|found| found.adapter.kind == Kind::Integrated).map(|found| found.device).collect();
+    for found in all.iter_mut().filter(|found| integrated.contains(&found.device)) {
+        found.adapter.abilities.shares_host_ram = true;
+    }
 }
 
 #[cfg(test)]
@@ -198,6 +204,13 @@ pub mod tests {
             ("wgpu-vulkan", "", ""),
         ];
         assert_eq!(devices(&rows), [0, 1, 1, 0, 2]);
+    }
+
+    #[test]
+    fn a_device_that_any_api_calls_integrated_is_budgeted_as_host_ram() {
+        let found =
+            inventory(&[("opencl", Kind::Discrete, "", "1"), ("vulkan", Kind::Integrated, "", "1")]).found;
+        assert!(found[0].adapter.abilities.shares_host_ram);
     }
 
     #[test]

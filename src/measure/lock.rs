@@ -1,5 +1,6 @@
 //! File locks that keep two runs from spoiling each other's figures or exhausting RAM together.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -49,13 +50,14 @@ fn pause(context: &Context<'_>) -> Result<(), String> {
 }
 
 impl Lock {
-    pub fn device(context: &Context<'_>, device: &Device) -> Result<Self, String> {
-        // The address is the identity that most APIs give, but the slices of a card share it.
-        let identity = &device.identity;
-        let address = identity.pci.as_ref().filter(|_| !device.name.contains(" MIG "));
-        let key = address.or(identity.uuid.as_ref()).or(identity.luid.as_ref()).unwrap_or(&device.name);
-        let key: String = key.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
-        acquire(context, &[format!("device-{key}")], 1, &device.name)
+    pub fn devices<'a>(
+        context: &Context<'_>,
+        devices: impl IntoIterator<Item = &'a Device>,
+    ) -> Result<Self, String> {
+        let devices: BTreeMap<_, _> =
+            devices.into_iter().map(|device| (key(device), device.name.as_str())).collect();
+        let what = devices.values().next().filter(|_| devices.len() == 1).copied().unwrap_or("the devices");
+        acquire(context, &devices.keys().cloned().collect::<Vec<_>>(), devices.len(), what)
     }
 
     pub fn ram(context: &Context<'_>, parts: usize) -> Result<Self, String> {
@@ -63,6 +65,15 @@ impl Lock {
         let claim = Claim::take(context, parts)?;
         Ok(Self { _claim: claim, ..acquire(context, &names, parts, "host memory")? })
     }
+}
+
+/// The name of a device's lock.
+pub fn key(device: &Device) -> String {
+    // The address is the identity that most APIs give, but the slices of a card share it.
+    let identity = &device.identity;
+    let address = identity.pci.as_ref().filter(|_| !device.name.contains(" MIG "));
+    let key = address.or(identity.uuid.as_ref()).or(identity.luid.as_ref()).unwrap_or(&device.name);
+    "device-".chars().chain(key.chars().filter(char::is_ascii_alphanumeric).take(64)).collect()
 }
 
 /// The same for every user and job on a machine, which `TMPDIR` is not.

@@ -2,8 +2,9 @@
 
 use super::session::{Halt, Mishap, Session, answer};
 use crate::backend::Place;
+use crate::blas::BlasSample;
 use crate::bytes::Bytes;
-use crate::report::{Blas, BlasSample, Gauge, Overhead, StopKind};
+use crate::report::{Blas, Gauge, Overhead, StopKind};
 use crate::terms::{Api, Op, Proof};
 use crate::trial::{Action, Need, Trial};
 use crate::version_gates;

@@ -34,11 +34,12 @@ pub fn links(session: &mut Session<'_>, partners: &[(Selected<'_>, Bytes)]) -> P
     let link = |(done, (to, size)): (usize, &(Selected<'_>, Bytes))| {
         session.context.observer.progress(&session.id, done, partners.len());
         let (size, mut direct) = (*size, None);
+        let faults = session.results.faults.clone();
         let timed = session.observed(&format!("copy to {}", to.id()), size, None, Proof::Full, |session| {
             if size == Bytes::ZERO {
                 return Err(Halt::new(
                     StopKind::Skipped,
-                    "one of the two devices has no memory to spare, or does not open",
+                    "one of the two devices has no memory to spare, does not open, or hung twice",
                 ));
             }
             session.persist(Op::Copy, size, |session| {
@@ -48,7 +49,10 @@ pub fn links(session: &mut Session<'_>, partners: &[(Selected<'_>, Bytes)]) -> P
                 answer!(session.call(&Request::CopyToPeer(size), size)?, Reply::CopiedToPeer)
             })
         });
-        // A device that cannot hold the data says nothing about the link.
+        // A buffer that cannot hold the data says nothing about the link, and may be either device's.
+        if timed.as_ref().is_err_and(|halt| halt.in_setup) {
+            session.results.faults = faults;
+        }
         let outcome = |halt: &Halt| if halt.in_setup { Outcome::Skipped } else { halt.outcome() };
         Link {
             to: to.id(),

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use super::inventory::Inventory;
-use super::lock::Lock;
+use super::lock::{self, Lock};
 use super::select::Selected;
-use super::session::Session;
+use super::session::{RESETS_ALLOWED, Session};
 use super::{Context, Extent, Work, bench, in_parallel, interference, overhead, peers, probe};
 use crate::adapter::Identity;
 use crate::backend::Place;
@@ -31,12 +31,15 @@ impl Schedule<'_> {
             jobs[target.device].targets.push((target, *selected));
         }
         if work.has_work_for_one_target() {
-            // A device without an identity may be another of these again.
-            let (together, alone): (Vec<_>, Vec<_>) = jobs.iter_mut().partition(|job| {
-                work.parallel
-                    && job.device.kind == Kind::Discrete
-                    && job.device.identity != Identity::default()
-            });
+            // A device without an identity may be another of these again, and tiles share their card.
+            let apart = |device: &Device| {
+                device.identity != Identity::default()
+                    && report.devices.iter().filter(|other| lock::key(other) == lock::key(device)).count()
+                        == 1
+            };
+            let (together, alone): (Vec<_>, Vec<_>) = jobs
+                .iter_mut()
+                .partition(|job| work.parallel && job.device.kind == Kind::Discrete && apart(job.device));
             in_parallel(together, |job| self.measure_device(job, work));
             alone.into_iter().for_each(|job| self.measure_device(job, work));
         }
@@ -65,7 +68,7 @@ impl Schedule<'_> {
     }
 
     fn measure_device(&self, job: &mut Job<'_>, work: &Work) {
-        let lock = Lock::device(self.context, job.device);
+        let lock = Lock::devices(self.context, [job.device]);
         for entry in &mut job.targets {
             if let Err(why) = &lock {
                 entry.0.results.not_measured = Some(Stop::new(StopKind::Skipped, None, why));
@@ -93,8 +96,7 @@ impl Schedule<'_> {
         let linked = |job: &&Job<'_>| {
             job.targets.iter().any(|(_, selected)| peers::partners(selected, self.selected).is_ok())
         };
-        let locks: Result<Vec<_>, _> =
-            jobs.iter().filter(linked).map(|job| Lock::device(self.context, job.device)).collect();
+        let locks = Lock::devices(self.context, jobs.iter().filter(linked).map(|job| job.device));
         let partners = |selected: &Selected<'_>| {
             let partners = peers::partners(selected, self.selected)?;
             locks.as_ref().map(|_| partners).map_err(|why| Stop::new(StopKind::Skipped, None, why))
@@ -108,6 +110,7 @@ impl Schedule<'_> {
                         .budget()
                         .largest(&[Place::Device; 2], false)
                         .min(session.bound(Op::Alloc))
+                        .min(session.guard.unpaced_bound())
                         .size;
                     let cap =
                         session.adapter().claims.advertised.get(&Op::Alloc).filter(|_| extent.size.is_none());
@@ -116,17 +119,31 @@ impl Schedule<'_> {
                 sizes.insert(entry.1.id(), fits.min(extent.size.unwrap_or(peers::USUAL_SIZE)));
             }
         }
-        let size_of = |selected: &Selected<'_>| sizes.get(&selected.id()).copied().unwrap_or_default();
+        let mut resets_into = std::collections::HashMap::new();
         for job in jobs {
             for entry in &mut job.targets {
-                entry.0.results.peers = Some(match partners(&entry.1) {
+                let peers = match partners(&entry.1) {
                     Err(stop) => Peers { not_measured: Some(stop), links: Vec::new() },
                     Ok(partners) => {
+                        let size_of =
+                            |selected: &Selected<'_>| sizes.get(&selected.id()).copied().unwrap_or_default();
+                        // One bad card must not be hung by each of the others in turn.
+                        let size_into = |to: &Selected<'_>| {
+                            if resets_into.get(&to.id()) >= Some(&RESETS_ALLOWED) {
+                                Bytes::ZERO
+                            } else {
+                                size_of(to)
+                            }
+                        };
                         let sized: Vec<_> =
-                            partners.iter().map(|to| (*to, size_of(to).min(size_of(&entry.1)))).collect();
+                            partners.iter().map(|to| (*to, size_into(to).min(size_of(&entry.1)))).collect();
                         self.with_session(entry, &job.resets, |session| peers::links(session, &sized))
                     }
-                });
+                };
+                for link in peers.links.iter().filter(|link| link.outcome.is_reset()) {
+                    *resets_into.entry(link.to.clone()).or_default() += 1;
+                }
+                entry.0.results.peers = Some(peers);
             }
         }
     }

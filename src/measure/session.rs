@@ -13,12 +13,12 @@ use crate::adapter::Adapter;
 use crate::backend::{Failure, Place};
 use crate::bytes::Bytes;
 use crate::report::{Fault, Results, Stop, StopKind, VersionGate};
-use crate::terms::{Checker, Kind, Op, Outcome, Proof, Reach};
+use crate::terms::{Checker, HostMemory, Kind, Op, Outcome, Proof, Reach};
 use crate::trial::{Action, Finished, Need, Phase, Timing, Trial};
 use crate::worker::{Death, Holding, Lost, Reply, Request, Worker};
 
 /// Windows crashes after a few resets in a row.
-const RESETS_ALLOWED: u32 = 2;
+pub const RESETS_ALLOWED: u32 = 2;
 
 /// Why a trial did not pass.
 #[derive(Clone, Debug)]
@@ -81,7 +81,10 @@ pub struct Session<'a> {
     pub gates: &'a [VersionGate],
     pub results: Results,
     pub guard: Guard,
+    inventory: &'a Inventory,
     worker: Option<Worker>,
+    /// The host side of the trial in hand, to name in a fault.
+    host_memory: Option<HostMemory>,
     /// Shared by all targets of the device.
     resets: &'a Cell<u32>,
     pub check_by_kernel: bool,
@@ -93,7 +96,7 @@ impl<'a> Session<'a> {
     /// Opens the target. If that fails, `results.not_measured` says why, and every trial is skipped.
     pub fn open(
         context: &'a Context<'a>,
-        inventory: &Inventory,
+        inventory: &'a Inventory,
         target: Selected<'a>,
         gates: &'a [VersionGate],
         resets: &'a Cell<u32>,
@@ -109,7 +112,9 @@ impl<'a> Session<'a> {
             gates,
             results: Results { reach: Some(reach), ..earlier },
             guard: Guard::new(context, adapter, target.choice.memory),
+            inventory,
             worker: None,
+            host_memory: None,
             environment: Vec::new(),
             resets,
             check_by_kernel: adapter.abilities.no_kernels.is_none()
@@ -117,14 +122,14 @@ impl<'a> Session<'a> {
                     || settings.checker == Checker::Auto && !adapter.abilities.slow_kernels),
         };
         if session.results.not_measured.is_none()
-            && let Err(halt) = session.start(inventory)
+            && let Err(halt) = session.start()
         {
             session.results.not_measured = Some(halt.stop);
         }
         session
     }
 
-    fn start(&mut self, inventory: &Inventory) -> Result<(), Halt> {
+    fn start(&mut self) -> Result<(), Halt> {
         let (found, choice) = (self.target.found, self.target.choice);
         if choice.variant != crate::terms::Variant::Default && !found.backend.has_variants {
             return Err(Halt::new(
@@ -140,7 +145,7 @@ impl<'a> Session<'a> {
         }
         self.guard.reserve_ram(self.context, Bytes::ZERO)?;
         let holding = self.persist(Op::Alloc, Bytes::ZERO, |session| session.keep(&[]))?;
-        let borrow = || inventory.free_elsewhere(self.context, found);
+        let borrow = || self.inventory.free_elsewhere(self.context, found);
         self.results.notes.extend(self.guard.settle(&found.adapter, &holding, borrow));
         Ok(())
     }
@@ -257,18 +262,35 @@ impl<'a> Session<'a> {
         let needs = trial.needs();
         self.observed(what, trial.size, trial.chunk, trial.proof, |session| {
             let trial = session.guard.fit_to_watchdog(op, trial)?;
-            let timing = session.persist(
-                op,
-                if op == Op::Total { trial.size } else { trial.longest() },
-                |session| {
+            session.host_memory = trial.host_memory();
+            let result =
+                session.persist(op, if op == Op::Total { trial.size } else { trial.longest() }, |session| {
                     session.make_room(&needs)?;
                     let trial = Trial { check_by_kernel: session.check_by_kernel, ..trial };
                     session.finish(&Request::Trial(trial), trial.size)
-                },
-            )?;
+                });
+            session.host_memory = None;
+            let timing = result.map_err(|halt| session.crowded_out(&halt, &needs).unwrap_or(halt))?;
             session.guard.note_pace(op, &trial, timing);
             Ok(timing)
         })
+    }
+
+    /// Memory that another process has taken is no limit of the driver's.
+    fn crowded_out(&mut self, halt: &Halt, needs: &[Need]) -> Option<Halt> {
+        if !halt.in_setup
+            || halt.stop.kind != StopKind::Refused
+            || !self.guard.may_be_crowded(needs, self.adapter())
+        {
+            return None;
+        }
+        let borrow =
+            |session: &Self| Some(session.inventory.free_elsewhere(session.context, session.target.found)?.0);
+        let free = self.keep(&[]).ok()?.free.or_else(|| self.guard.free_reported.and_then(|_| borrow(self)));
+        let budget = self.budget();
+        budget
+            .objection((budget.shares(needs).0, Bytes::ZERO), free, budget.ram)
+            .map(|why| Halt::new(StopKind::Budget, why))
     }
 
     /// Tells the observer of `work` as one trial.
@@ -376,12 +398,7 @@ impl<'a> Session<'a> {
 
     /// Leaves a sound worker or none, and gives the target up if even a fresh one is not sound.
     fn recover(&mut self, failure: &Failure, phase: Phase) {
-        if failure.outcome.is_reset() && self.adapter().kind != Kind::Cpu {
-            self.resets.set(self.resets.get() + 1);
-        }
-        if failure.outcome.is_fault() {
-            self.dismiss_worker();
-        }
+        self.absorb(failure);
         let give_up = if phase == Phase::Open {
             Some(format!("the device could not be opened again: {}", failure.detail))
         } else if failure.outcome.is_reset() && self.may_go_on().is_ok() && !self.passes_small_trial() {
@@ -400,7 +417,21 @@ impl<'a> Session<'a> {
 
     fn passes_small_trial(&mut self) -> bool {
         let small = Trial::new(Action::Hold, Place::Device, Bytes::PAGE, Proof::Full);
-        self.finish(&Request::Aside(small), Bytes::PAGE).is_ok()
+        let result = self.finish(&Request::Aside(small), Bytes::PAGE);
+        if let Err(Mishap::Failed(failure, _)) = &result {
+            self.absorb(failure);
+        }
+        result.is_ok()
+    }
+
+    /// Counts a reset, and ends a worker whose driver has misbehaved.
+    fn absorb(&mut self, failure: &Failure) {
+        if failure.outcome.is_reset() && self.adapter().kind != Kind::Cpu {
+            self.resets.set(self.resets.get() + 1);
+        }
+        if failure.outcome.is_fault() {
+            self.dismiss_worker();
+        }
     }
 
     /// Keeps the smallest size of each kind of fault.
@@ -409,7 +440,8 @@ impl<'a> Session<'a> {
         let same = |fault: &Fault| (fault.op, fault.outcome, fault.transient) == (op, outcome, transient);
         if outcome.is_fault() && !faults.iter().any(|fault| same(fault) && fault.size < size) {
             faults.retain(|fault| !same(fault));
-            faults.push(Fault { op, size, outcome, detail: failure.detail.clone(), transient });
+            let host_memory = self.host_memory.filter(|_| matches!(op, Op::Upload | Op::Download));
+            faults.push(Fault { op, size, host_memory, outcome, detail: failure.detail.clone(), transient });
         }
     }
 }

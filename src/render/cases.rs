@@ -1,8 +1,7 @@
 //! A result as test cases, for JUnit and for annotations. What was not verified never passes.
 
 use super::Subject;
-use super::text::gigabytes;
-use crate::bytes::Bytes;
+use crate::bytes::{Bytes, gigabytes};
 use crate::judge::diff::figures::{self, Figure};
 use crate::report::{Check, CheckLine, Limit, Report, Severity, Stop, StopKind, Target, Verdict};
 use crate::terms::{Outcome, Proof};

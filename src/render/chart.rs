@@ -1,8 +1,7 @@
 //! A target's limits and rates as inline SVG. The page's style sheet gives the colours.
 
 use super::markup::escape;
-use super::text::gigabytes;
-use crate::bytes::Bytes;
+use crate::bytes::{Bytes, gigabytes};
 use crate::judge::diff::figures::Figure;
 use crate::report::Target;
 use crate::terms::{Direction, Outcome, Strategy};

@@ -2,7 +2,7 @@
 
 use super::cases::{Case, Status, Suite};
 use super::document::{Block, Cell, Document, Table, Tone};
-use super::text::gigabytes;
+use crate::bytes::gigabytes;
 use crate::judge::diff::figures::Figure;
 use crate::judge::fleet::{Column, Deviation, Fleet, Group, Member, Unit};
 

@@ -16,21 +16,6 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// A rate in decimal GB/s, without the unit.
-pub fn gigabytes(bytes_per_second: u64) -> String {
-    let rate = bytes_per_second as f64 / 1e9;
-    format!(
-        "{rate:.*}",
-        if rate >= 100.0 {
-            0
-        } else if rate >= 10.0 {
-            1
-        } else {
-            2
-        }
-    )
-}
-
 /// A bar of `width` characters at most, for `part` of `whole`.
 pub fn bar(part: u64, whole: u64, width: u8) -> String {
     let filled = (u128::from(part.min(whole)) * u128::from(width)).div_ceil(u128::from(whole.max(1)));

@@ -116,6 +116,9 @@ pub struct Fault {
     /// The operation that is to blame.
     pub op: Op,
     pub size: Bytes,
+    /// The host side of an upload or download.
+    #[serde(default)]
+    pub host_memory: Option<HostMemory>,
     pub outcome: Outcome,
     pub detail: String,
     /// Whether the trial passed when it was tried again.

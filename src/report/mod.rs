@@ -1,7 +1,7 @@
 //! The versioned data model that every command writes. It only ever gains fields.
 
 mod bench;
-mod blas;
+
 mod finding;
 mod interference;
 mod limit;
@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::bench::{BenchRow, Recommendation};
-pub use self::blas::BlasSample;
+
 pub use self::finding::{Finding, Severity};
 pub use self::interference::{Interference, InterferenceRow};
 pub use self::limit::{Fault, Limit, RateSample, SafeChunk, Stop, StopKind, VersionGate};
@@ -26,7 +26,7 @@ pub use self::peers::{Link, Peers};
 pub use self::verdict::*;
 use crate::adapter::{Absence, Claims, Identity};
 use crate::bytes::Bytes;
-use crate::terms::{Api, Kind, Memory, Op, Outcome, Reach, Variant};
+use crate::terms::{Api, Kind, Memory, Op, Outcome, Reach, Strategy, Variant};
 
 pub const SCHEMA: u32 = 1;
 
@@ -57,6 +57,13 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether anything was learnt. A fault is an answer, and so is "unsupported" if it is the only one.
+    pub fn has_an_answer(&self) -> bool {
+        let endings = || self.targets.iter().flat_map(|target| target.results.endings());
+        endings().any(|ending| !matches!(ending, Outcome::Skipped | Outcome::Unsupported))
+            || endings().all(|ending| ending == Outcome::Unsupported)
+    }
+
     pub fn device_of(&self, target: &Target) -> Option<&Device> {
         self.devices.iter().find(|device| device.id == target.device)
     }
@@ -175,22 +182,61 @@ pub struct Results {
 }
 
 impl Results {
-    /// Whether anything was learnt. A fault is an answer, and so is "unsupported".
-    pub fn has_an_answer(&self) -> bool {
+    /// The faults in `faults`, in the limits' stops and in the bench rows, smallest first.
+    pub fn all_faults(&self) -> Vec<Fault> {
+        let fault = |op, size, outcome, detail: &str| Fault {
+            op,
+            size,
+            host_memory: None,
+            outcome,
+            detail: detail.to_owned(),
+            transient: false,
+        };
+        let stops = self.limits.iter().filter_map(|(op, limit)| {
+            let stop = limit.stop.as_ref()?;
+            let size = stop.at.unwrap_or(limit.verified.unwrap_or_default() + Bytes(1));
+            Some(fault(*op, size, stop.kind.outcome()?, &stop.detail))
+        });
+        let rows = self.bench.iter().map(|row| {
+            let op = if row.strategy == Strategy::Kernel { Op::Kernel } else { row.direction.op() };
+            fault(
+                op,
+                row.chunk.unwrap_or(row.size).min(row.size),
+                row.outcome,
+                row.detail.as_deref().unwrap_or_default(),
+            )
+        });
+        // What `faults` lists counts even if only a later release knows its outcome.
+        let mut all: Vec<_> = stops
+            .chain(rows)
+            .filter(|fault| fault.outcome.is_fault())
+            .chain(self.faults.iter().cloned())
+            .collect();
+        all.sort_by_key(|fault| fault.size);
+        all
+    }
+
+    /// How each thing that was asked for ended.
+    fn endings(&self) -> impl Iterator<Item = Outcome> {
+        let of = |stop: &Stop| {
+            if stop.kind == StopKind::Unsupported { Outcome::Unsupported } else { Outcome::Skipped }
+        };
+        let figures =
+            self.overhead.as_ref().filter(|part| !part.not_returned.is_empty()).map(|_| Outcome::Ok);
         let parts = [
             self.not_measured.as_ref(),
             self.interference.as_ref().and_then(|part| part.not_measured.as_ref()),
             self.overhead.as_ref().and_then(|part| part.not_measured.as_ref()),
             self.peers.as_ref().and_then(|part| part.not_measured.as_ref()),
         ];
-        let mut stops = self.limits.values().map(|limit| limit.stop.as_ref()).chain(parts).flatten();
-        let copies = self.bench.iter().map(|row| row.outcome);
-        let contended = self.interference.iter().flat_map(|part| &part.rows).map(|row| row.outcome);
-        let links = self.peers.iter().flat_map(|part| &part.links).map(|link| link.outcome);
-        !self.faults.is_empty()
-            || stops.any(|stop| stop.kind == StopKind::Unsupported)
-            || self.limits.values().any(|limit| limit.verified.is_some())
-            || self.overhead.as_ref().is_some_and(|part| !part.not_returned.is_empty())
-            || copies.chain(contended).chain(links).any(|outcome| outcome != Outcome::Skipped)
+        let limits = self
+            .limits
+            .values()
+            .filter_map(move |limit| limit.verified.map(|_| Outcome::Ok).or(limit.stop.as_ref().map(of)));
+        (parts.into_iter().flatten().map(of).chain(limits).chain(figures))
+            .chain(self.faults.iter().map(|fault| fault.outcome))
+            .chain(self.bench.iter().map(|row| row.outcome))
+            .chain(self.interference.iter().flat_map(|part| &part.rows).map(|row| row.outcome))
+            .chain(self.peers.iter().flat_map(|part| &part.links).map(|link| link.outcome))
     }
 }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BlasSample, Stop, VersionGate};
+use super::{Stop, VersionGate};
+use crate::blas::BlasSample;
 use crate::bytes::Bytes;
 use crate::terms::named_enum;
 

@@ -53,7 +53,7 @@ impl Rig {
                 Outcome::Refused => Failure::unsupported(failure.detail),
                 _ => failure,
             })?;
-            device.alloc(Place::Device, Bytes::PAGE)
+            device.alloc_counters(Bytes::PAGE)
         });
         let tally = tally.as_ref().map_err(Clone::clone)?;
         if let Some(phase) = resume {

@@ -20,7 +20,7 @@ pub use self::contend::{Contended, Contention, ROW};
 pub use self::rig::Rig;
 use crate::backend::{Failure, Place};
 use crate::bytes::{Bytes, Span};
-use crate::terms::{Proof, Strategy};
+use crate::terms::{HostMemory, Proof, Strategy};
 
 /// A buffer that a trial holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +79,16 @@ impl Trial {
             far_end: false,
             repeats: 0,
         }
+    }
+
+    /// The host side of an upload or download.
+    pub fn host_memory(&self) -> Option<HostMemory> {
+        let Action::Copy { from, .. } = self.action else { return None };
+        [from.place, self.to.place].into_iter().find_map(|place| match place {
+            Place::Pinned(_) => Some(HostMemory::Pinned),
+            Place::Pageable => Some(HostMemory::Pageable),
+            Place::Device | Place::Array => None,
+        })
     }
 
     /// The length of the longest command.

@@ -48,10 +48,7 @@ impl Rig {
         self.phase.get()
     }
 
-    pub fn blas_overhead(
-        &self,
-        explicit_workspace: bool,
-    ) -> crate::backend::Result<crate::report::BlasSample> {
+    pub fn blas_overhead(&self, explicit_workspace: bool) -> crate::backend::Result<crate::blas::BlasSample> {
         self.enter(Phase::Operate);
         self.device.blas_overhead(explicit_workspace)
     }

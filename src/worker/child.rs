@@ -50,7 +50,15 @@ fn named(name: &str) -> Result<&'static Backend, String> {
 }
 
 fn open(opening: Opening) -> Result<Answer<Rig>, String> {
-    let device = (named(&opening.backend)?.open)(opening.choice).map_err(|failure| (failure, Phase::Open));
+    let (backend, wanted) = (named(&opening.backend)?, &opening.adapter);
+    // When a GPU drops out, the next device takes its place in the list.
+    let listed = (backend.enumerate)().ok().and_then(|all| all.into_iter().nth(opening.choice.index));
+    let device =
+        match listed.filter(|listed| (&listed.name, &listed.identity) == (&wanted.name, &wanted.identity)) {
+            Some(_) => (backend.open)(opening.choice),
+            None => Err(Failure::refused("the device is no longer listed where it was")),
+        };
+    let device = device.map_err(|failure| (failure, Phase::Open));
     Ok(device.map(|device| Rig::new(device, *opening.adapter, |phase| send(&Reply::Entering(phase)))))
 }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Absence, Adapter};
 use crate::backend::{Choice, Failure};
+use crate::blas::BlasSample;
 use crate::bytes::Bytes;
-use crate::report::BlasSample;
 use crate::trial::{Contended, Contention, Finished, Need, Phase, Trial};
 
 /// Begins each message of a worker. Any other line is a driver's noise.

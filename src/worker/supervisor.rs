@@ -5,13 +5,13 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::message::{PREFIX, Reply, Request};
 use super::process::{self, End};
 use crate::bytes::Bytes;
 use crate::terms::Outcome;
-use crate::trial::Phase;
+use crate::trial::{Finished, Phase};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A longer gap between ticks means that this process was suspended.
@@ -150,10 +150,11 @@ impl Worker {
 
         let mut phase = if matches!(request, Request::Open(_)) { Phase::Open } else { Phase::Setup };
         let (mut waited, mut stopped, mut suspended) = (Duration::ZERO, Duration::ZERO, false);
-        let mut last = Instant::now();
+        // The wall clock, because the monotonic one stops while the system sleeps.
+        let mut last = SystemTime::now();
         let (death, detail) = loop {
             let heard = self.heard.recv_timeout(TICK);
-            let gap = std::mem::replace(&mut last, Instant::now()).elapsed();
+            let gap = std::mem::replace(&mut last, SystemTime::now()).elapsed().unwrap_or(TICK);
             suspended |= gap > SUSPENDED;
             waited += if gap > SUSPENDED { TICK } else { gap };
             if patience.interrupted.load(Ordering::Relaxed) {
@@ -165,6 +166,14 @@ impl Worker {
                     None
                 }
                 Ok(Heard::Reply(Reply::Broken(why))) => break (Death::Disturbed, why),
+                Ok(Heard::Reply(Reply::Finished(Finished { result: Err(failure), .. })))
+                    if suspended && failure.outcome != Outcome::Corrupt =>
+                {
+                    break (
+                        Death::Disturbed,
+                        format!("a trial failed across a suspend ({})", failure.detail),
+                    );
+                }
                 Ok(Heard::Reply(reply)) => return Ok(reply),
                 Ok(Heard::Noise(text)) => {
                     self.note(text, overhear);

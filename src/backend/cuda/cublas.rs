@@ -9,8 +9,8 @@ use super::library::{Dialect, Library, Raw, folders, functions, output};
 use super::memory::{Allocator, address};
 use super::nvidia;
 use crate::backend::{Buffer, Failure, Place, Result};
+use crate::blas::BlasSample;
 use crate::bytes::{Bytes, Span};
-use crate::report::BlasSample;
 use crate::terms::Memory;
 
 const CAPTURES: u32 = 32;

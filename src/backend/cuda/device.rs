@@ -1,7 +1,6 @@
 //! An open CUDA or HIP device.
 
 use std::any::Any;
-use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,10 +11,10 @@ use super::kernels::Kernels;
 use super::library::output;
 use super::memory::{Allocator, address};
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Place, Result, Slice, Stamps, chosen, packed,
+    Buffer, Built, Choice, Command, Device, Failure, Place, Result, Slice, Stamps, chosen, gravest, packed,
 };
+use crate::blas::BlasSample;
 use crate::bytes::{Bytes, Span};
-use crate::report::BlasSample;
 use crate::terms::Memory;
 
 struct Gpu {
@@ -23,7 +22,7 @@ struct Gpu {
     queues: [Queue; 2],
     allocator: Allocator,
     memory: Memory,
-    kernels: OnceCell<Kernels>,
+    kernels: Built<Kernels>,
 }
 
 /// A stream, with the events that are recorded before and after its commands.
@@ -41,7 +40,7 @@ pub fn open(vendor: Vendor, choice: Choice) -> Result<Box<dyn Device>> {
         || Result::Ok(Queue { stream: Rc::new(Stream::new(&context)?), began: event()?, ended: event()? });
     let queues = [queue()?, queue()?];
     let allocator = Allocator::new(Rc::clone(&queues[0].stream));
-    Ok(Box::new(Gpu { context, queues, allocator, memory: choice.memory, kernels: OnceCell::new() }))
+    Ok(Box::new(Gpu { context, queues, allocator, memory: choice.memory, kernels: Built::default() }))
 }
 
 fn sibling(peer: &dyn Device) -> Result<&Gpu> {
@@ -76,8 +75,7 @@ impl Gpu {
                     }
                     Command::Fill { to, byte } => driver.fill(address(to)?, byte, to.len.usize(), stream)?,
                     Command::Launch(launch) => {
-                        let missing = || Failure::unsupported("the kernels are not loaded");
-                        self.kernels.get().ok_or_else(missing)?.launch(&queue.stream, &launch)?;
+                        self.kernels.get()?.launch(&queue.stream, &launch)?;
                     }
                 }
             }
@@ -110,6 +108,11 @@ impl Device for Gpu {
         self.allocator.alloc(memory, place, size)
     }
 
+    /// Managed and pinned memory may lie across PCIe, where AMD's GPUs silently drop most atomics.
+    fn alloc_counters(&self, size: Bytes) -> Result<Buffer> {
+        self.allocator.alloc(Memory::Device, Place::Device, size)
+    }
+
     fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {
         let (driver, stream) = (self.context.enter()?, self.stream());
         stream.finish(packed(spans).try_for_each(|(span, at)| {
@@ -135,9 +138,7 @@ impl Device for Gpu {
         // SAFETY: the commands are borrowed until every stream has finished, below.
         let submit = |(queue, commands): (_, &&[_])| unsafe { self.submit(queue, commands) };
         let submitted: Vec<_> = queues.iter().zip(lists).map(submit).collect();
-        let finished: Vec<_> =
-            queues.iter().zip(submitted).map(|(queue, submitted)| queue.stream.finish(submitted)).collect();
-        finished.into_iter().collect::<Result<()>>()?;
+        gravest(queues.iter().zip(submitted).map(|(queue, submitted)| queue.stream.finish(submitted)))?;
         Ok(match self.stamps(queues) {
             Some(stamps) => stamps.into_iter().map(Some).collect(),
             None => vec![None; queues.len()],
@@ -145,11 +146,7 @@ impl Device for Gpu {
     }
 
     fn load_kernels(&self) -> Result<()> {
-        if self.kernels.get().is_none() {
-            let kernels = Kernels::load(&self.context)?;
-            self.kernels.get_or_init(|| kernels);
-        }
-        Ok(())
+        self.kernels.ensure(|| Kernels::load(&self.context))
     }
 
     fn free_memory(&self) -> Option<Bytes> {
@@ -157,6 +154,12 @@ impl Device for Gpu {
     }
 
     fn connect(&self, peer: &dyn Device) -> Result<bool> {
+        if self.memory != Memory::Device {
+            return Err(Failure::unsupported(format!(
+                "peer access applies to device memory, not to {} memory",
+                self.memory
+            )));
+        }
         Ok(self.context.connect(&sibling(peer)?.context)?)
     }
 

@@ -5,6 +5,7 @@ use super::library::{output, output_text};
 use super::nvml::Nvml;
 use super::{amd, nvidia};
 use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::backend::UNNAMED;
 use crate::bytes::Bytes;
 use crate::terms::{Kind, Memory, Op};
 
@@ -69,7 +70,7 @@ fn describe(driver: &Driver, device: i32) -> Adapter {
         )
     };
     Adapter {
-        name: name.unwrap_or_else(|| "unnamed device".to_owned()),
+        name: name.unwrap_or_else(|| UNNAMED.to_owned()),
         kind,
         vendor_id: None,
         identity: Identity { pci: pci.as_deref().and_then(pci_address), ..Identity::default() },

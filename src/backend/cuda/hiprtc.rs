@@ -29,7 +29,12 @@ impl Hiprtc {
         let names: Vec<_> = if cfg!(windows) {
             // The runtime comes with the display driver and the compiler with the SDK, in any minor version.
             let minors = std::iter::once(minor).chain((0..32).rev());
-            minors.map(|minor| format!("hiprtc{major:02}{minor:02}.dll")).collect()
+            // From minor version 10 on, the name has been spelt both ways.
+            minors
+                .flat_map(|minor| {
+                    [format!("hiprtc{major:02}{minor:02}.dll"), format!("hiprtc{major:02}0{minor}.dll")]
+                })
+                .collect()
         } else {
             vec![format!("libhiprtc.so.{major}"), "libhiprtc.so".to_owned()]
         };

@@ -1,7 +1,6 @@
 //! An open Level Zero device.
 
 use std::any::Any;
-use std::cell::OnceCell;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -14,7 +13,7 @@ use super::kernels::Kernels;
 use super::queue::{Queue, Slot};
 use super::structs::*;
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Place, Result, Slice, Stamps, chosen, packed,
+    Buffer, Built, Choice, Command, Device, Failure, Place, Result, Slice, Stamps, chosen, gravest, packed,
 };
 use crate::bytes::{Bytes, Span};
 use crate::terms::Variant;
@@ -24,7 +23,7 @@ const GREATER_THAN_4GB: &CStr = c"-ze-opt-greater-than-4GB-buffer-required";
 const ALIGNMENT: usize = 256;
 
 struct LevelZero {
-    kernels: OnceCell<Kernels>,
+    kernels: Built<Kernels>,
     compute: [Queue; 2],
     /// The copy engine's queues, if the device has one.
     transfer: Option<[Queue; 2]>,
@@ -65,7 +64,7 @@ pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
         .ok_or_else(|| Failure::unsupported("the device has no queue that both computes and copies"))?;
     let transfer = queues(GROUP_COPY)?;
     let device =
-        LevelZero { kernels: OnceCell::new(), compute, transfer, context, listed, variant: choice.variant };
+        LevelZero { kernels: Built::default(), compute, transfer, context, listed, variant: choice.variant };
     if choice.variant == Variant::Unrestricted {
         device.load_kernels()?;
     }
@@ -122,8 +121,7 @@ impl LevelZero {
                 }
             }
             Command::Launch(launch) => {
-                let kernels =
-                    self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                let kernels = self.kernels.get()?;
                 kernels.append(slot, launch)
             }
         }
@@ -205,8 +203,7 @@ impl Device for LevelZero {
             self.queue(index, commands).submit(commands, |slot, command| self.append(slot, command))
         };
         let submitted: Vec<_> = queues.iter().enumerate().map(submit).collect();
-        let finished: Vec<_> = submitted.into_iter().map(|work| work.finish()).collect();
-        let ticks = finished.into_iter().collect::<Result<Vec<_>>>()?;
+        let ticks = gravest(submitted.into_iter().map(|work| work.finish()))?;
         let properties = &self.listed.properties;
         let clock = Clock::new(properties.kernel_timestamp_valid_bits, properties.ticks_per_second);
         let near = ticks.iter().flatten().next().map(|[start, _]| *start);
@@ -214,12 +211,8 @@ impl Device for LevelZero {
     }
 
     fn load_kernels(&self) -> Result<()> {
-        if self.kernels.get().is_none() {
-            let options = if self.variant == Variant::Unrestricted { GREATER_THAN_4GB } else { c"" };
-            let kernels = Kernels::new(&self.context, self.listed.device, options)?;
-            self.kernels.get_or_init(|| kernels);
-        }
-        Ok(())
+        let options = if self.variant == Variant::Unrestricted { GREATER_THAN_4GB } else { c"" };
+        self.kernels.ensure(|| Kernels::new(&self.context, self.listed.device, options))
     }
 
     fn free_memory(&self) -> Option<Bytes> {

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use super::api::{self, Raw, Ze, call};
 use super::structs::*;
 use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::backend::UNNAMED;
 use crate::backend::{Result, text};
 use crate::bytes::Bytes;
 use crate::terms::{Kind, Op};
@@ -93,7 +94,8 @@ impl Listed {
 
     pub fn free_memory(&self) -> Option<Bytes> {
         self.extended::<UsableMemoryProperties>("ZE_extension_device_usablemem_size_properties")
-            .map(|usable| Bytes(usable.size))
+            // The extension is the driver's, and a device that lacks it leaves the field at 0.
+            .and_then(|usable| (usable.size > 0).then_some(Bytes(usable.size)))
     }
 
     pub fn queue_groups(&self) -> Result<Vec<QueueGroupProperties>> {
@@ -179,7 +181,7 @@ impl Listed {
         Adapter {
             name: Some(text(&properties.name))
                 .filter(|name| !name.is_empty())
-                .unwrap_or_else(|| "unnamed device".to_owned()),
+                .unwrap_or_else(|| UNNAMED.to_owned()),
             kind,
             vendor_id: Some(properties.vendor_id),
             identity: Identity {

@@ -115,6 +115,6 @@ impl Submitted<'_> {
         // SAFETY: the list has stopped running. It is reset now rather than at its next use,
         // because until then the driver keeps hold of the memory that it names.
         let reset = unsafe { call!(ze, zeCommandListReset(list.raw)) };
-        self.commands.and(waited).and(reset).map(|()| ticks)
+        crate::backend::gravest([self.commands.map(drop), waited, reset]).map(|_| ticks)
     }
 }

@@ -1,7 +1,6 @@
 //! An open Metal device. Every call has an autorelease pool of its own: command buffers are
 //! autoreleased, and would otherwise keep the buffers that they used alive.
 
-use std::cell::OnceCell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
@@ -19,8 +18,8 @@ use super::completion::Completion;
 use super::enumerate::{self, Gpu};
 use super::{layout, properties};
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Flow, Kernel, Launch, Place, Result, Stamps, WINDOW, chosen,
-    packed,
+    Buffer, Built, Choice, Command, Device, Failure, Flow, Kernel, Launch, Place, Result, Stamps, WINDOW,
+    chosen, packed,
 };
 use crate::bytes::{Bytes, Span};
 use crate::terms::Memory;
@@ -40,7 +39,7 @@ struct Metal {
     /// Even shared device buffers are reached through this: Metal finds out that it cannot back a
     /// buffer only when the GPU uses it.
     staging: Buffer,
-    kernels: OnceCell<Vec<Retained<ProtocolObject<dyn MTLComputePipelineState>>>>,
+    kernels: Built<Vec<Retained<ProtocolObject<dyn MTLComputePipelineState>>>>,
 }
 
 pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
@@ -53,7 +52,7 @@ pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
             Memory::Shared => MTLResourceOptions::StorageModeShared,
             _ => MTLResourceOptions::StorageModePrivate,
         };
-        Ok(Box::new(Metal { gpu, queues, mode, staging, kernels: OnceCell::new() }) as Box<dyn Device>)
+        Ok(Box::new(Metal { gpu, queues, mode, staging, kernels: Built::default() }) as Box<dyn Device>)
     })
 }
 
@@ -132,7 +131,7 @@ fn wait(work: &Work) -> Completion {
 
 impl Metal {
     fn encode_launch(&self, work: &Work, launch: &Launch<'_>) -> Result<()> {
-        let kernels = self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+        let kernels = self.kernels.get()?;
         let kernel = &kernels[launch.kernel as usize];
         let buffers = launch.slices.iter().map(|slice| Ok((storage(slice.buffer)?, slice.offset.usize())));
         let buffers = buffers.collect::<Result<Vec<_>>>()?;
@@ -227,9 +226,7 @@ impl Device for Metal {
                 let pipeline = self.gpu.newComputePipelineStateWithFunction_error(&function);
                 pipeline.map_err(|error| uncompiled("newComputePipelineStateWithFunction", &error))
             };
-            let kernels = Kernel::ALL.iter().map(create).collect::<Result<_>>()?;
-            self.kernels.get_or_init(|| kernels);
-            Ok(())
+            self.kernels.ensure(|| Kernel::ALL.iter().map(create).collect())
         })
     }
 

@@ -1,6 +1,5 @@
 //! An open OpenCL device.
 
-use std::cell::OnceCell;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
@@ -13,7 +12,8 @@ use cl3::{context, error_codes, event, kernel, memory, program};
 use super::enumerate::{self, Listed};
 use super::handle::{Handle, check, describe};
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Kernel, Launch, Place, Result, Slice, Stamps, chosen, packed,
+    Buffer, Built, Choice, Command, Device, Failure, Kernel, Launch, Place, Result, Slice, Stamps, chosen,
+    gravest, packed,
 };
 use crate::bytes::{Bytes, Span};
 use crate::terms::{Kind, Variant};
@@ -24,7 +24,7 @@ const SOURCE: &str = include_str!("../../../probes/kernels.cl");
 
 struct OpenCl {
     /// Each kernel with the width of its work groups.
-    kernels: OnceCell<Vec<(Handle, usize)>>,
+    kernels: Built<Vec<(Handle, usize)>>,
     queues: [Rc<Handle>; 2],
     context: Handle,
     listed: Listed,
@@ -60,7 +60,7 @@ pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
         Handle::new("clCreateCommandQueue", created, queue::release_command_queue).map(Rc::new)
     };
     let queues = [queue()?, queue()?];
-    let device = OpenCl { kernels: OnceCell::new(), queues, context, listed, variant: choice.variant };
+    let device = OpenCl { kernels: Built::default(), queues, context, listed, variant: choice.variant };
     // A driver that rejects a variant's switches rejects them at any size.
     if choice.variant != Variant::Default {
         device.alloc(Place::Device, Bytes::PAGE).map_err(|failure| Failure::unsupported(failure.detail))?;
@@ -81,13 +81,20 @@ fn memory(buffer: &Buffer) -> Result<*mut c_void> {
 
 /// Waits for a queue even if enqueueing failed, since earlier commands may still use host memory.
 fn finish(queue: &Handle, events: Result<Vec<Handle>>) -> Result<Vec<Handle>> {
-    let finished = check("clFinish", queue::finish(queue.raw));
+    let completed = |call, result| match result {
+        // Drivers give this code both for a lack of memory and for a reset, which the queue does not survive.
+        Err(code @ error_codes::CL_OUT_OF_RESOURCES) if queue::finish(queue.raw).is_err() => {
+            Err(Failure::device_lost(describe(call, code)))
+        }
+        result => check(call, result),
+    };
+    let finished = queue::finish(queue.raw);
     let events = events?;
-    finished?;
+    completed("clFinish", finished)?;
     for event in &events {
         let status = event::get_event_info(event.raw, event::CL_EVENT_COMMAND_EXECUTION_STATUS);
         let status = i32::from(check("clGetEventInfo", status)?);
-        check("the command's status", if status < 0 { Err(status) } else { Ok(()) })?;
+        completed("the command's status", if status < 0 { Err(status) } else { Ok(()) })?;
     }
     Ok(events)
 }
@@ -178,7 +185,7 @@ impl OpenCl {
             };
             check("clSetKernelArg", set)
         }
-        let kernels = self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+        let kernels = self.kernels.get()?;
         let (kernel, width) = &kernels[launch.kernel as usize];
         // The launch keeps these alive once it is enqueued.
         let mut views = Vec::new();
@@ -234,6 +241,26 @@ impl OpenCl {
             }
             Command::Launch(launch) => self.enqueue_launch(queue, &launch),
         }
+    }
+
+    fn create_kernels(&self) -> Result<Vec<(Handle, usize)>> {
+        let cpu = self.listed.kind() == Kind::Cpu;
+        let options = [(cpu, "-DWIDE"), (self.variant == Variant::Unrestricted, GREATER_THAN_4GB_INTEL)];
+        let options: Vec<_> =
+            options.into_iter().filter_map(|(wanted, option)| wanted.then_some(option)).collect();
+        let program = self.build(&CString::new(options.join(" ")).unwrap_or_default())?;
+        let create = |name: &Kernel| {
+            let created = kernel::create_kernel(program.raw, name.entry_point());
+            let kernel = Handle::new("clCreateKernel", created, kernel::release_kernel)?;
+            let widest = kernel::get_kernel_work_group_info(
+                kernel.raw,
+                self.listed.id,
+                kernel::CL_KERNEL_WORK_GROUP_SIZE,
+            );
+            let widest = usize::from(check("clGetKernelWorkGroupInfo", widest)?);
+            Ok((kernel, if cpu { 1 } else { widest.clamp(1, 256) }))
+        };
+        Kernel::ALL.iter().map(create).collect()
     }
 
     fn build(&self, options: &CStr) -> Result<Handle> {
@@ -319,34 +346,11 @@ impl Device for OpenCl {
             check("clFlush", queue::flush(queue.raw)).map(|()| events)
         };
         let submitted: Vec<_> = self.queues.iter().zip(queues).map(submit).collect();
-        let finished: Vec<_> =
-            self.queues.iter().zip(submitted).map(|(queue, events)| finish(queue, events)).collect();
-        finished.into_iter().map(|events| Ok(stamps(&events?))).collect()
+        gravest(self.queues.iter().zip(submitted).map(|(queue, events)| Ok(stamps(&finish(queue, events)?))))
     }
 
     fn load_kernels(&self) -> Result<()> {
-        if self.kernels.get().is_some() {
-            return Ok(());
-        }
-        let cpu = self.listed.kind() == Kind::Cpu;
-        let options = [(cpu, "-DWIDE"), (self.variant == Variant::Unrestricted, GREATER_THAN_4GB_INTEL)];
-        let options: Vec<_> =
-            options.into_iter().filter_map(|(wanted, option)| wanted.then_some(option)).collect();
-        let program = self.build(&CString::new(options.join(" ")).unwrap_or_default())?;
-        let create = |name: &Kernel| {
-            let created = kernel::create_kernel(program.raw, name.entry_point());
-            let kernel = Handle::new("clCreateKernel", created, kernel::release_kernel)?;
-            let widest = kernel::get_kernel_work_group_info(
-                kernel.raw,
-                self.listed.id,
-                kernel::CL_KERNEL_WORK_GROUP_SIZE,
-            );
-            let widest = usize::from(check("clGetKernelWorkGroupInfo", widest)?);
-            Ok((kernel, if cpu { 1 } else { widest.clamp(1, 256) }))
-        };
-        let kernels = Kernel::ALL.iter().map(create).collect::<Result<_>>()?;
-        self.kernels.get_or_init(|| kernels);
-        Ok(())
+        self.kernels.ensure(|| self.create_kernels())
     }
 
     fn free_memory(&self) -> Option<Bytes> {

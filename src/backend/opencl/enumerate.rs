@@ -8,6 +8,7 @@ use opencl3::platform::get_platforms;
 
 use super::handle::describe;
 use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::backend::UNNAMED;
 use crate::backend::text;
 use crate::bytes::Bytes;
 use crate::terms::{Kind, Op};
@@ -169,9 +170,7 @@ impl Listed {
 
         let board = self.with("cl_amd_device_attribute_query").and_then(|amd| amd.text(BOARD_NAME_AMD));
         Adapter {
-            name: board
-                .or_else(|| self.text(cl::CL_DEVICE_NAME))
-                .unwrap_or_else(|| "unnamed device".to_owned()),
+            name: board.or_else(|| self.text(cl::CL_DEVICE_NAME)).unwrap_or_else(|| UNNAMED.to_owned()),
             kind,
             vendor_id: self.u32(cl::CL_DEVICE_VENDOR_ID),
             identity: self.identity(),

@@ -1,6 +1,5 @@
 //! An open Vulkan device.
 
-use std::cell::OnceCell;
 use std::ffi::CStr;
 use std::rc::Rc;
 
@@ -13,7 +12,8 @@ use super::kernels::Kernels;
 use super::memory::{Allocation, Allocator};
 use super::queue::{self, Queue};
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, packed,
+    Buffer, Built, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, gravest,
+    packed,
 };
 use crate::bytes::{Bytes, Span};
 
@@ -26,7 +26,7 @@ struct Vulkan {
     one_clock: bool,
     /// Made at the start, so that buffers can still be checked when memory has run out.
     staging: Buffer,
-    kernels: OnceCell<Kernels>,
+    kernels: Built<Kernels>,
 }
 
 pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
@@ -79,7 +79,7 @@ pub fn open(choice: Choice) -> Result<Box<dyn Device>> {
     let allocator = Allocator { context: Rc::clone(&context), types: listed.memory, families, addresses };
     let staging = allocator.alloc(Place::Pinned(Flow::Both), WINDOW)?;
     let one_clock = clock.is_some();
-    Ok(Box::new(Vulkan { context, listed, allocator, queues, one_clock, staging, kernels: OnceCell::new() }))
+    Ok(Box::new(Vulkan { context, listed, allocator, queues, one_clock, staging, kernels: Built::default() }))
 }
 
 fn raw(buffer: &Buffer) -> Result<vk::Buffer> {
@@ -116,10 +116,7 @@ impl Vulkan {
                     );
                 }
                 Command::Launch(launch) => {
-                    let kernels = self
-                        .kernels
-                        .get()
-                        .ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                    let kernels = self.kernels.get()?;
                     kernels.record(commands, &launch)?;
                 }
             }
@@ -145,7 +142,7 @@ impl Vulkan {
             Ok(())
         })?;
         // SAFETY: both buffers are borrowed until after the wait.
-        unsafe { queue.submit() }.and(queue.wait())
+        gravest([unsafe { queue.submit() }, queue.wait()]).map(drop)
     }
 
     fn with_staging(&self, visit: impl FnOnce(&mut [u8])) -> Result<()> {
@@ -186,8 +183,7 @@ impl Device for Vulkan {
         }
         // SAFETY: each queue was just recorded, and the buffers are borrowed until after the waits.
         let submitted = queues.iter().try_for_each(|queue| unsafe { queue.submit() });
-        let waited: Vec<_> = queues.iter().map(Queue::wait).collect();
-        waited.into_iter().collect::<Result<()>>().and(submitted)?;
+        gravest(queues.iter().map(Queue::wait).chain([submitted]))?;
         let comparable = self.one_clock || queues.len() == 1;
         queues.iter().map(|queue| Ok(queue.stamps()?.filter(|_| comparable))).collect()
     }
@@ -197,9 +193,7 @@ impl Device for Vulkan {
             return Err(Failure::unsupported(reason));
         }
         // SAFETY: `open` enables the features wherever the device has them.
-        let kernels = unsafe { Kernels::new(&self.context, &self.listed.properties.limits) }?;
-        self.kernels.get_or_init(|| kernels);
-        Ok(())
+        self.kernels.ensure(|| unsafe { Kernels::new(&self.context, &self.listed.properties.limits) })
     }
 
     fn free_memory(&self) -> Option<Bytes> {

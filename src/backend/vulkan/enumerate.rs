@@ -7,6 +7,7 @@ use ash::{amd, arm, ext, khr, nv, vk};
 use super::instance::{Instance, lists};
 use super::{memory, queue};
 use crate::adapter::{Abilities, Absence, Adapter, Claims, Identity};
+use crate::backend::UNNAMED;
 use crate::backend::{Flow, Place};
 use crate::bytes::Bytes;
 use crate::terms::{HostMemory, Kind, Op};
@@ -196,7 +197,7 @@ impl Listed {
             ..Abilities::of(kind)
         };
         Adapter {
-            name: text(&self.properties.device_name).unwrap_or_else(|| "unnamed device".to_owned()),
+            name: text(&self.properties.device_name).unwrap_or_else(|| UNNAMED.to_owned()),
             kind,
             vendor_id: Some(self.properties.vendor_id),
             identity: self.identity(),

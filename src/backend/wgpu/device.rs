@@ -1,6 +1,5 @@
 //! An open wgpu device.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 
 use wgpu::{BufferUsages as Usage, Features};
@@ -10,7 +9,8 @@ use super::kernels::{self, Kernels};
 use super::memory::{Allocation, usage};
 use super::{enumerate, native};
 use crate::backend::{
-    Buffer, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, packed, vulkan,
+    Buffer, Built, Choice, Command, Device, Failure, Flow, Place, Result, Stamps, WINDOW, chosen, packed,
+    vulkan,
 };
 use crate::bytes::{Bytes, Span};
 
@@ -19,7 +19,7 @@ const TIMESTAMPS: Features = Features::TIMESTAMP_QUERY.union(Features::TIMESTAMP
 const TICKS: Span = Span { offset: Bytes::ZERO, len: Bytes(16) };
 
 struct Wgpu {
-    kernels: OnceCell<Kernels>,
+    kernels: Built<Kernels>,
     /// Two timestamps, and the buffer that they are resolved into.
     clock: Option<(wgpu::QuerySet, Allocation)>,
     // wgpu's own staging loses the device when memory runs out, so these two are made at the start.
@@ -43,7 +43,7 @@ pub fn open(backend: wgpu::Backend, choice: Choice) -> Result<Box<dyn Device>> {
     });
     let staging = |flow| Allocation::new(&context, usage(Place::Pinned(flow)), WINDOW);
     let (clock, up, down) = (clock.transpose()?, staging(Flow::Up)?, staging(Flow::Down)?);
-    Ok(Box::new(Wgpu { kernels: OnceCell::new(), clock, up, down, context, adapter }))
+    Ok(Box::new(Wgpu { kernels: Built::default(), clock, up, down, context, adapter }))
 }
 
 fn copy(
@@ -79,8 +79,7 @@ impl Wgpu {
             }
             Command::Fill { .. } => Err(Failure::unsupported("wgpu fills only with zeroes")),
             Command::Launch(launch) => {
-                let kernels =
-                    self.kernels.get().ok_or_else(|| Failure::unsupported("the kernels are not loaded"))?;
+                let kernels = self.kernels.get()?;
                 kernels.record(&self.context, encoder, &launch)
             }
         }
@@ -143,9 +142,7 @@ impl Device for Wgpu {
         if let Some(reason) = kernels::missing(&self.adapter) {
             return Err(Failure::unsupported(reason));
         }
-        let kernels = Kernels::new(&self.context)?;
-        self.kernels.get_or_init(|| kernels);
-        Ok(())
+        self.kernels.ensure(|| Kernels::new(&self.context))
     }
 
     fn free_memory(&self) -> Option<Bytes> {

@@ -51,20 +51,14 @@ pub fn ceiling(target: &Target, op: Op) -> Option<Bytes> {
 
 /// The smallest size at which each kind of fault struck, wherever the report records it.
 pub fn faults(target: &Target) -> BTreeMap<(Op, Outcome), Bytes> {
-    let results = &target.results;
-    // A limit that was never tried carries the stop of whatever ended the run.
-    let stops = results.limits.iter().filter_map(|(op, limit)| {
-        let (size, stop) = (limit.verified?, limit.stop.as_ref()?);
-        Some((*op, stop.kind.outcome()?, stop.at.unwrap_or(size + Bytes(1))))
-    });
-    let rows = results.bench.iter().map(|row| (row.direction.op(), row.outcome, row.size));
-    // These are faults even if only a later release knows their outcome.
-    let listed = results.faults.iter().map(|fault| (fault.op, fault.outcome, fault.size));
-    let mut found = BTreeMap::new();
-    for (op, outcome, size) in stops.chain(rows).filter(|(_, outcome, _)| outcome.is_fault()).chain(listed) {
-        found.entry((op, outcome)).and_modify(|least: &mut Bytes| *least = size.min(*least)).or_insert(size);
-    }
-    found
+    // Largest first, so that the smallest size of each kind is the one that stays.
+    target
+        .results
+        .all_faults()
+        .into_iter()
+        .rev()
+        .map(|fault| ((fault.op, fault.outcome), fault.size))
+        .collect()
 }
 
 /// Whether any trial gave a figure.

@@ -42,9 +42,9 @@ pub fn compare(
         changes.extend(Change::if_any("context overhead", [before.context, after.context]));
         let leaks = [before.leak_per_cycle, after.leak_per_cycle];
         compared += usize::from(leaks.iter().all(Option::is_some));
-        let effect = match leaks {
-            [Some(Bytes::ZERO), Some(_)] => Effect::Regression,
-            [Some(_), Some(Bytes::ZERO)] => Effect::Improvement,
+        let effect = match leaks.map(|leak| leak.map(|leak| leak >= crate::judge::overhead::NOTABLE)) {
+            [Some(false), Some(true)] => Effect::Regression,
+            [Some(true), Some(false)] => Effect::Improvement,
             _ => Effect::Changed,
         };
         changes.extend(Change::if_any("leak per cycle", leaks).map(|change| Change { effect, ..change }));

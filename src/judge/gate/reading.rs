@@ -1,7 +1,6 @@
 //! The answer to one requirement, before it is tied to a target.
 
-use crate::bytes::Bytes;
-use crate::render::text::gigabytes;
+use crate::bytes::{Bytes, gigabytes};
 use crate::report::{CheckLine, Stop, StopKind, Target, Verdict};
 
 pub struct Reading {

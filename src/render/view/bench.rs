@@ -1,8 +1,9 @@
 //! A target's copy rates, one table for each direction.
 
 use super::tone_of;
+use crate::bytes::gigabytes;
 use crate::render::document::{Block, Cell, Document, Table, Tone};
-use crate::render::text::{bar, gigabytes};
+use crate::render::text::bar;
 use crate::report::{BenchRow, Target};
 use crate::terms::{Direction, Memory, Outcome};
 

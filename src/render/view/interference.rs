@@ -1,8 +1,8 @@
 //! A copy beside a compute kernel, for each share of the device that the copy may take.
 
 use super::{not_measured, tone_of};
+use crate::bytes::gigabytes;
 use crate::render::document::{Block, Cell, Document, Table, Tone};
-use crate::render::text::gigabytes;
 use crate::report::{Interference, InterferenceRow};
 use crate::terms::Outcome;
 

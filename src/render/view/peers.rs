@@ -1,8 +1,8 @@
 //! Copies between devices, as one matrix for each API.
 
 use super::tone_of;
+use crate::bytes::gigabytes;
 use crate::render::document::{Block, Cell, Document, Table, Tone};
-use crate::render::text::gigabytes;
 use crate::report::{Link, Report, Target};
 use crate::terms::{Api, Outcome};
 
