@@ -47,6 +47,21 @@ impl Identity {
     pub fn luid(bytes: [u8; 8]) -> Option<String> {
         (bytes != [0; 8]).then(|| hex(&bytes))
     }
+
+    /// Whether `text` is this UUID, this PCI address or part of the device's `name`.
+    pub fn answers_to(&self, name: &str, text: &str) -> bool {
+        let text = text.trim().to_lowercase();
+        // As nvidia-smi prints them: a prefix on UUIDs, and eight digits of PCI domain.
+        let uuid = text.trim_start_matches("gpu-").trim_start_matches("mig-").replace('-', "");
+        let address = |pci: &String| {
+            [pci.as_str(), &format!("0000{pci}"), pci.trim_start_matches("0000:")].contains(&text.as_str())
+        };
+        // A digit or two is meant as an index, and would match most names by accident.
+        let index = text.len() <= 2 && text.bytes().all(|byte| byte.is_ascii_digit());
+        self.uuid.as_ref().is_some_and(|own| own.replace('-', "") == uuid)
+            || self.pci.as_ref().is_some_and(address)
+            || !index && name.to_lowercase().contains(&text)
+    }
 }
 
 fn hex(bytes: &[u8]) -> String {

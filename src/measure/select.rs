@@ -51,21 +51,6 @@ fn as_target_id(found: &Found, text: &str) -> Option<(Variant, Memory)> {
     })
 }
 
-/// Whether `text` is this adapter's UUID, its PCI address or part of its name.
-fn describes(found: &Found, text: &str) -> bool {
-    let (text, identity) = (text.trim().to_lowercase(), &found.adapter.identity);
-    // As nvidia-smi prints them: a prefix on UUIDs, and eight digits of PCI domain.
-    let uuid = text.trim_start_matches("gpu-").trim_start_matches("mig-").replace('-', "");
-    let address = |pci: &String| {
-        [pci.as_str(), &format!("0000{pci}"), pci.trim_start_matches("0000:")].contains(&text.as_str())
-    };
-    // A digit or two is meant as an index, and would match most names by accident.
-    let index = text.len() <= 2 && text.bytes().all(|byte| byte.is_ascii_digit());
-    identity.uuid.as_ref().is_some_and(|own| own.replace('-', "") == uuid)
-        || identity.pci.as_ref().is_some_and(address)
-        || !index && found.adapter.name.to_lowercase().contains(&text)
-}
-
 /// GPUs if there are any, else software drivers, else plain RAM.
 fn best_class(candidates: Vec<&Found>) -> Vec<&Found> {
     let class = |found: &Found| (found.adapter.kind == Kind::Cpu, found.backend.api == Api::Host);
@@ -84,7 +69,10 @@ impl Selection {
         let all = || inventory.found.iter();
         let names = |found: &Found, text: &String| {
             as_target_id(found, text).is_some()
-                || all().any(|other| other.device == found.device && describes(other, text))
+                || all().any(|other| {
+                    other.device == found.device
+                        && other.adapter.identity.answers_to(&other.adapter.name, text)
+                })
         };
         if let Some(text) = self.devices.iter().find(|text| !all().any(|found| names(found, text))) {
             return Err(format!("no device matches {text:?}"));

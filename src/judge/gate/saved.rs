@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::reading::Reading;
 use super::{Gate, Subject, backend};
 use crate::adapter::Identity;
-use crate::report::{CheckLine, Device, Report, Target};
+use crate::report::{CheckLine, Report, Target};
 use crate::terms::{Api, Kind, Memory, Variant};
 
 /// Clocks of two machines differ by less than this, unless one is wrong.
@@ -26,8 +26,7 @@ impl Saved {
         let most = self.max_age?;
         let shown =
             |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
-        let started = report.run.started.as_deref().and_then(|text| humantime::parse_rfc3339_weak(text).ok());
-        let reading = match started.map(|started| self.now.duration_since(started)) {
+        let reading = match report.run.start_time().map(|started| self.now.duration_since(started)) {
             None => Reading::unmeasured("the report has no date"),
             Some(Err(ahead)) if ahead.duration() > SKEW => {
                 Reading::unmeasured(format!("the report is dated {} in the future", shown(ahead.duration())))
@@ -50,7 +49,9 @@ impl Saved {
     ) -> Result<(Vec<&'a Target>, Vec<CheckLine>), String> {
         let names = |target: &Target, text: &String| {
             target.id.eq_ignore_ascii_case(text)
-                || report.device_of(target).is_some_and(|device| answers_to(device, text))
+                || report
+                    .device_of(target)
+                    .is_some_and(|device| device.identity.answers_to(&device.name, text))
         };
         let mut all: Vec<_> = report.targets.iter().collect();
         all.retain(|target| gate.apis.is_empty() || gate.apis.contains(&target.api));
@@ -137,16 +138,4 @@ fn displaces(report: &Report, better: &Target, target: &Target) -> bool {
     let again = nameless && vendor(target).map_or(target.api == Api::Wgpu, |own| vendor(better) == Some(own));
     (better.device == target.device || again)
         && (better.api, position(better)) < (target.api, position(target))
-}
-
-fn answers_to(device: &Device, text: &str) -> bool {
-    let (text, identity) = (text.trim().to_lowercase(), &device.identity);
-    let uuid = text.trim_start_matches("gpu-").trim_start_matches("mig-").replace('-', "");
-    let address = |pci: &String| {
-        [pci.as_str(), &format!("0000{pci}"), pci.trim_start_matches("0000:")].contains(&text.as_str())
-    };
-    let index = text.len() <= 2 && text.bytes().all(|byte| byte.is_ascii_digit());
-    identity.uuid.as_ref().is_some_and(|own| own.replace('-', "") == uuid)
-        || identity.pci.as_ref().is_some_and(address)
-        || !index && device.name.to_lowercase().contains(&text)
 }
