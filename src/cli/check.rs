@@ -114,7 +114,12 @@ impl Check {
                 gpus_only: !gate.allow_cpu,
                 ..selection
             };
-            let measured = run::measure("check", &self.measuring, &selection, &work(needs, gate.quick))?;
+            let measured = run::measure(
+                "check",
+                &self.measuring,
+                &selection,
+                &work(needs, gate.quick, self.fail_code.is_some()),
+            )?;
             let why = measured.no_device.as_ref().and_then(|message| message.lines().next());
             let check = gate.judge_live(&measured.report, why);
             (measured, check)
@@ -164,7 +169,7 @@ impl Check {
 
 fn from_file(path: &Path, gates: &[String]) -> Result<Vec<Requirement>, Stopped> {
     let text = load::read_text(path).map_err(Stopped::usage)?;
-    gate::file::read(&text, gates).map_err(|why| Stopped::usage(format!("{}: {why}", path.display())))
+    gate::file::read(&text, gates).map_err(|why| Stopped::usage(format!("{}: {why}", load::name(path))))
 }
 
 fn must_apply(gate: &Gate, os: Option<&str>) -> Result<(), Stopped> {
@@ -177,12 +182,13 @@ fn must_apply(gate: &Gate, os: Option<&str>) -> Result<(), Stopped> {
     )))
 }
 
-fn work(needs: Needs, quick: bool) -> Work {
+/// Where a miss means a skip, the sizes below it are proven, so that no fault hides behind a cap.
+fn work(needs: Needs, quick: bool, may_skip: bool) -> Work {
     let probe = ProbeRequest {
         ops: needs.goals.keys().copied().collect(),
         proof: if quick { Proof::Sparse } else { Proof::Full },
         goals: needs.goals,
-        prove_misses: needs.thorough,
+        prove_misses: needs.thorough || may_skip,
     };
     let bench = BenchRequest {
         size: needs.rate_size,

@@ -28,7 +28,11 @@ struct Named {
 /// The requirements of the `wanted` gates. A mistake in any gate spoils the file.
 pub fn read(text: &str, wanted: &[String]) -> Result<Vec<Requirement>, String> {
     let file: File = toml::from_str(text).map_err(|error| match error.span() {
-        Some(span) => format!("{}: {}", position(text, span.start, 0), error.message()),
+        Some(span) => {
+            let start = text.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
+            let line: String = text[start..].chars().take_while(|c| *c != '\n').take(80).collect();
+            format!("{}: {}\n  {line}", position(text, span.start, 0), error.message())
+        }
         None => error.message().to_owned(),
     })?;
     let parse_all = |list: &[Spanned<String>]| -> Result<Vec<_>, String> {
@@ -51,7 +55,7 @@ pub fn read(text: &str, wanted: &[String]) -> Result<Vec<Requirement>, String> {
 
     let names: Vec<_> = gates.keys().copied().collect();
     let chosen = match (wanted, names.len()) {
-        ([], 0) if requirements.is_empty() => return Err("it has no requirements".to_owned()),
+        (_, 0) if requirements.is_empty() => return Err("it has no requirements".to_owned()),
         ([], 0 | 1) => names.clone(),
         ([], _) => return Err(format!("choose with --gate among {}", names.join(", "))),
         _ => wanted.iter().map(String::as_str).collect(),
