@@ -162,7 +162,7 @@ fn an_out_of_memory_size_is_blamed_on_the_cap_or_on_total_memory() {
     says(&check, "the cap on one buffer is to blame");
     assert_eq!(column(&check, "shortfall"), ["512 MiB + 8 KiB"]);
     says(&capped.check("-r alloc>=4831838208").judges(1, "too_small"), "the cap on one buffer is to blame");
-    says(&Node::of(1).check("--oom").arg("30.00 GiB").judges(1, "too_small"), "total memory is to blame");
+    says(&Node::of(1).check("").arg("--oom=30.00 GiB").judges(1, "too_small"), "total memory is to blame");
     says(&Node::of(1).check("--oom 4831838208").judges(0, "pass"), "was used up");
 }
 
