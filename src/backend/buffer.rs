@@ -55,17 +55,20 @@ impl Buffer {
 
     /// Ordinary host memory, untouched.
     pub fn pageable(size: Bytes) -> Result<Self> {
-        Self::anonymous(Place::Pageable, size)
+        // Half a page in. Device buffers on CPU drivers start just past a page boundary, and memcpy
+        // is several times slower when its destination runs that little ahead of its source.
+        Self::anonymous(Place::Pageable, size, Bytes::PAGE / 2)
     }
 
-    pub(super) fn anonymous(place: Place, size: Bytes) -> Result<Self> {
-        let mut map = memmap2::MmapMut::map_anon(size.usize())
+    /// Fresh RAM that starts `skew` bytes into a page.
+    pub(super) fn anonymous(place: Place, size: Bytes, skew: Bytes) -> Result<Self> {
+        let mut map = memmap2::MmapMut::map_anon((skew + size).usize())
             .map_err(|error| Failure::refused(format!("mapping {size} of RAM: {error}")))?;
         // First touch is several times quicker on huge pages. Without them it only takes longer.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        let address = map.as_mut_ptr();
-        // SAFETY: the mapping is `size` bytes long and stays in place until `map` is dropped.
+        let address = map[skew.usize()..].as_mut_ptr();
+        // SAFETY: the mapping has `size` bytes from there, and stays in place until `map` is dropped.
         Ok(unsafe { Self::new(place, size, map).mapped_at(address) })
     }
 

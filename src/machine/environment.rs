@@ -64,3 +64,8 @@ pub fn relevant() -> BTreeMap<String, String> {
         .filter(|(name, _)| !SECRET.iter().any(|word| name.to_ascii_uppercase().contains(word)))
         .collect()
 }
+
+/// Whether a variable narrows the devices that CUDA, HIP or Level Zero lists.
+pub fn hides_devices() -> bool {
+    relevant().keys().any(|name| name.ends_with("_VISIBLE_DEVICES") || name == "ZE_AFFINITY_MASK")
+}

@@ -4,6 +4,7 @@ use super::{Context, in_parallel};
 use crate::adapter::{Absence, Adapter, Identity, vendor_name};
 use crate::backend::{BACKENDS, Backend};
 use crate::bytes::Bytes;
+use crate::machine::environment;
 use crate::report::{Device, Unavailable};
 use crate::terms::{Api, Kind, Outcome};
 use crate::worker::{Death, Lost, Reply, Request, Worker};
@@ -27,6 +28,8 @@ impl Found {
 pub struct Inventory {
     pub found: Vec<Found>,
     pub unavailable: Vec<Unavailable>,
+    /// Whether a variable hides devices from their vendor's API.
+    pub masked: bool,
 }
 
 impl Inventory {
@@ -36,7 +39,8 @@ impl Inventory {
     }
 
     fn of(context: &Context<'_>, wanted: impl Fn(&Backend) -> bool) -> Self {
-        let mut inventory = Self { found: Vec::new(), unavailable: Vec::new() };
+        let mut inventory =
+            Self { found: Vec::new(), unavailable: Vec::new(), masked: environment::hides_devices() };
         let backends = BACKENDS.iter().filter(|backend| wanted(backend));
         for (backend, listed) in in_parallel(backends, |backend| (backend, enumerate(context, backend))) {
             match listed {
@@ -185,7 +189,7 @@ pub mod tests {
             found.push(Found { backend: Backend::named(name).unwrap(), index, adapter, device: 0 });
         }
         group(&mut found);
-        Inventory { found, unavailable: Vec::new() }
+        Inventory { found, unavailable: Vec::new(), masked: false }
     }
 
     fn devices(rows: &[(&str, &str, &str)]) -> Vec<usize> {

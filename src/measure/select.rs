@@ -1,6 +1,7 @@
 //! Turns `--api`, `--device`, `--variant` and `--memory` into targets.
 
 use super::inventory::{Found, Inventory};
+use crate::adapter::Identity;
 use crate::backend::Choice;
 use crate::terms::{Api, Kind, Memory, Variant};
 use crate::worker::Opening;
@@ -105,8 +106,16 @@ impl Selection {
                 // An adapter that names no vendor may be any of the others again.
                 let first =
                     candidates.iter().find(|other| vendor.is_none() || other.adapter.vendor_id == vendor);
-                first.is_some_and(|first| first.backend.name == found.backend.name)
-                    || !self.ids_of(found).is_empty()
+                let Some(first) = first else { return false };
+                let preferred = || candidates.iter().filter(|other| other.backend.name == first.backend.name);
+                // A card that has dropped out of its vendor's API must not go unjudged, unless the user hid it.
+                let dropped_out = !inventory.masked
+                    && preferred().chain([found]).all(|other| other.adapter.identity != Identity::default())
+                    && candidates
+                        .iter()
+                        .find(|other| other.device == found.device)
+                        .is_some_and(|other| other.id() == found.id());
+                first.backend.name == found.backend.name || dropped_out || !self.ids_of(found).is_empty()
             });
         }
         Ok(adapters.into_iter().flat_map(|found| self.targets_of(found, listing)).collect())
@@ -183,6 +192,19 @@ mod tests {
         for text in ["0", "", "vulkan:7", "cuda:0+nonsense"] {
             assert!(named(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_gate_judges_a_card_that_only_another_api_lists_unless_the_user_hid_it() {
+        let rows = [
+            MACHINE[0],
+            MACHINE[1],
+            ("vulkan", Kind::Discrete, "ef", ""),
+            ("opencl", Kind::Discrete, "ef", ""),
+        ];
+        let gate = Selection { one_api_each: true, gpus_only: true, ..Selection::default() };
+        assert_eq!(ids(&gate, &rows).unwrap(), "cuda:0 vulkan:1");
+        assert_eq!(gate.apply(&Inventory { masked: true, ..inventory(&rows) }, false).unwrap().len(), 1);
     }
 
     #[test]

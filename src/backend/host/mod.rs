@@ -51,7 +51,7 @@ fn with<T>(slice: Slice<'_>, visit: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
 
 impl Device for Host {
     fn alloc(&self, place: Place, size: Bytes) -> Result<Buffer> {
-        Buffer::anonymous(place, size)
+        Buffer::anonymous(place, size, Bytes::ZERO)
     }
 
     fn write(&self, buffer: &Buffer, spans: &[Span], data: &[u8]) -> Result<()> {

@@ -150,7 +150,7 @@ impl Gate {
             absent.fault.is_some() && (self.apis.is_empty() || self.apis.contains(&absent.api))
         });
         let broken = broken.map(|absent| {
-            let detail = format!("{}; with --api, other APIs are not asked", absent.absence.reason);
+            let detail = format!("{}; with --api, other APIs do not count", absent.absence.reason);
             Reading::because(Verdict::Faulty, detail).line(absent.api.name(), None, "lists its devices")
         });
         let missing = self.apis.iter().filter(|api| {
