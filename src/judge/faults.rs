@@ -83,7 +83,7 @@ fn of(target: &Target, fault: &Fault) -> Finding {
     let chunked = benched.clone().filter(|row| row.outcome == Outcome::Ok).filter_map(|row| row.chunk).max();
     let safe =
         verified(target, op).filter(|safe| Bytes::ZERO < *safe).or(chunked).filter(|safe| *safe < size);
-    message += &safe.map_or(".".to_owned(), |safe| format!(". {safe} works."));
+    message += &safe.map_or(".".to_owned(), |safe| format!(". One of {safe} works."));
     let mut found = Finding { evidence, ..finding(code, Severity::Error, target, Some(op), safe, message) };
     if let Some(row) = benched.clone().find(|row| row.outcome == fault.outcome).filter(|_| limit.is_none()) {
         let chunk = row.chunk.map(|chunk| format!(" --chunk {}", chunk.as_argument())).unwrap_or_default();

@@ -12,9 +12,9 @@ pub fn render(document: &Document, width: u16) -> String {
         let options = textwrap::Options::new(width.into()).initial_indent(first).subsequent_indent(rest);
         // Flags and variables must stay whole.
         let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&printable(text), options)
+        textwrap::wrap(&glue_sizes(&printable(text)), options)
             .iter()
-            .map(|line| format!("{style}{line}{style:#}"))
+            .map(|line| format!("{style}{}{style:#}", line.replace(GLUE, " ")))
             .collect::<Vec<_>>()
     };
     let mut after_heading = true;
@@ -46,6 +46,18 @@ pub fn render(document: &Document, width: u16) -> String {
         }
     }
     lines.into_iter().map(|line| line + "\n").collect()
+}
+
+/// Stands for a space at which no line may break. No printable text holds it.
+const GLUE: &str = "\u{fffe}";
+
+/// Half a size at the end of a line would read as another size.
+fn glue_sizes(text: &str) -> String {
+    [" − ", " + ", " KiB", " MiB", " GiB", " TiB", " B ", " B.", " B,", " GB/s"]
+        .into_iter()
+        .fold(text.to_owned(), |text, part| {
+            text.replace(part, &part.replacen(' ', GLUE, if part.contains('B') { 1 } else { 2 }))
+        })
 }
 
 fn style(tone: Tone) -> Style {

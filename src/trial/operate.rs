@@ -9,7 +9,7 @@ use super::pool::Held;
 use super::{Action, Finished, Phase, Rig, Timing, Trial, window};
 use crate::backend::{Buffer, Command, Failure, Kernel, Place, Result};
 use crate::bytes::{Bytes, Span};
-use crate::terms::{Outcome, Proof, Strategy};
+use crate::terms::{Kind, Outcome, Proof, Strategy};
 
 /// The most commands that are submitted at once, which bounds the memory that they take.
 const BATCH: usize = 4096;
@@ -131,6 +131,17 @@ impl Rig {
             }
             self.lay(&held.buffer, part.len, pattern, trial.proof)
         };
+        // A driver's copy or fill touches fresh RAM on one thread, which takes far longer than
+        // writing it first on all of them.
+        let in_ram = self.adapter.kind == Kind::Cpu || to.place() == Place::Pageable;
+        let worth_touching =
+            in_ram && part.to.touched.get() < part.len && (to.is_mapped() || self.kernels.trusted.get());
+        // A fresh pattern cannot be there already, but the byte of an earlier fill can.
+        let must_differ = trial.action == Action::Fill && trial.proof == Proof::Full;
+        if must_differ || worth_touching && matches!(trial.action, Action::Copy { .. } | Action::Fill) {
+            touch(part.to, part.len);
+            self.lay(to, part.len, Pattern::fresh(), Proof::Full)?;
+        }
         let kernel_wrote = match (trial.action, part.other) {
             (Action::Hold | Action::Array, _) => return lay(part.to, part.expected),
             (Action::Copy { .. }, Some(from)) => {
@@ -138,10 +149,6 @@ impl Rig {
                 let past = Span::new(part.len, MARK.min(from.buffer.size() - part.len));
                 window::put(device, &from.buffer, &[past], part.expected)?;
                 lay(from, part.expected)?
-            }
-            // A fresh pattern cannot be there already, but the byte of an earlier fill can.
-            (Action::Fill, _) if trial.proof == Proof::Full => {
-                lay(part.to, Pattern::fresh()).map(|_| false)?
             }
             _ => false,
         };

@@ -42,10 +42,7 @@ fn section(target: &Target, direction: Direction) -> Document {
         ["copy", ">GB/s", ">spread", ">vs monolithic", ">device GB/s", ""],
         rows.iter().map(cells),
     );
-    let mut document = vec![
-        Block::Text(Tone::Plain, format!("{title}:")),
-        Block::Table(Table { one_line_rows: true, ..table }),
-    ];
+    let mut document = vec![Block::Subheading(title), Block::Table(Table { one_line_rows: true, ..table })];
 
     let failed = rows.iter().filter(|row| row.outcome != Outcome::Ok);
     let mut reasons: Vec<(Vec<String>, &str)> = Vec::new();
