@@ -25,4 +25,5 @@ jobs:
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt
-          .ci/run
+          # That test needs more RAM than the 16 GB of a hosted runner.
+          .ci/run --skip copy_of_8_gib

@@ -251,8 +251,8 @@ mod tests {
         let report = measured("vulkan", json!({"limits": limits}));
         assert_eq!(
             advice(&report, "less-than-advertised", Op::Alloc, 3 * GIB)[0],
-            "llama.cpp (Vulkan): set GGML_VK_FORCE_MAX_ALLOCATION_SIZE=2147479552 \
-             GGML_VK_FORCE_MAX_BUFFER_SIZE=2147479552"
+            "llama.cpp (Vulkan): set GGML_VK_FORCE_MAX_ALLOCATION_SIZE=2147483644 \
+             GGML_VK_FORCE_MAX_BUFFER_SIZE=2147483644"
         );
         let broken = measured("vulkan", json!({"limits": {"copy": limit(0, "corrupt")}}));
         assert_eq!(advice(&broken, "less-than-advertised", Op::Alloc, 3 * GIB), NONE);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::bench_plan::{BenchRequest, is_steady, summarise};
-use super::probe::{holder, places};
 use super::session::{Halt, Session};
+use super::subject::{holder, places};
 use crate::backend::Place;
 use crate::bytes::Bytes;
 use crate::report::{BenchRow, RateSample, StopKind};

@@ -14,6 +14,7 @@ mod schedule;
 mod search;
 mod select;
 mod session;
+mod subject;
 mod survey;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::budget::Bound;
 use super::search::{Plan, Setback};
 use super::session::{Halt, Session};
-use crate::backend::{Flow, Place};
+use super::subject::{Subject, held, holder, label, places};
+use crate::backend::Place;
 use crate::bytes::Bytes;
 use crate::report::{Limit, RateSample, SafeChunk, Stop, StopKind};
 use crate::terms::{HostMemory, Kind, Op, Outcome, Proof, Strategy};
@@ -28,40 +29,6 @@ pub struct ProbeRequest {
     pub goals: BTreeMap<Op, Bytes>,
     /// Whether to prove in full what lies below a goal that was missed.
     pub prove_misses: bool,
-}
-
-/// An operation, with the host memory of an upload or download.
-type Subject = (Op, Option<HostMemory>);
-
-/// The buffer that a copy reads, if `op` is one, and the buffer that `op` writes.
-pub fn places((op, host): Subject) -> (Option<Place>, Place) {
-    let host = |flow| if host == Some(HostMemory::Pinned) { Place::Pinned(flow) } else { Place::Pageable };
-    match op {
-        Op::Copy => (Some(Place::Device), Place::Device),
-        Op::Upload => (Some(host(Flow::Up)), Place::Device),
-        Op::Download => (Some(Place::Device), host(Flow::Down)),
-        Op::NdArray => (Some(Place::Array), Place::Device),
-        Op::Pinned => (None, Place::Pinned(Flow::Both)),
-        _ => (None, Place::Device),
-    }
-}
-
-/// The limit on the size of one buffer in `place`.
-pub fn holder(place: Place) -> Option<Op> {
-    match place {
-        Place::Device => Some(Op::Alloc),
-        Place::Pinned(_) => Some(Op::Pinned),
-        Place::Pageable | Place::Array => None,
-    }
-}
-
-fn held(subject: Subject) -> Vec<Place> {
-    let (from, to) = places(subject);
-    from.into_iter().chain([to]).collect()
-}
-
-fn label((op, host): Subject) -> String {
-    host.map_or(op.to_string(), |host| format!("{op} ({host})"))
 }
 
 struct Prober<'s, 'a> {

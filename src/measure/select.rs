@@ -87,6 +87,7 @@ impl Selection {
         } else {
             Api::ALL
                 .iter()
+                .filter(|api| self.apis.contains(api))
                 .flat_map(|api| best_class(all().filter(|found| found.backend.api == *api).collect()))
                 .collect()
         };

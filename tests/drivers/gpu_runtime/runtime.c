@@ -172,7 +172,10 @@ size_t runtime_free_memory(void) {
 enum fault_status runtime_alloc(enum memory kind, size_t size, struct stream *stream, void **memory) {
   static const char *const KINDS[] = {"device", "pool", "managed", "pinned"};
   const char *only = getenv("STAND_IN_ONLY_MEMORY");
-  if (only && kind != PINNED && strcmp(only, KINDS[kind])) fault_misuse("another kind of memory was allocated");
+  // The checker counts in one page of device memory, whatever kind is under test.
+  int counters = size == 4096 && !strcmp(KINDS[kind], "device");
+  if (only && kind != PINNED && !counters && strcmp(only, KINDS[kind]))
+    fault_misuse("another kind of memory was allocated");
   if (kind == MANAGED &&
       (size > runtime_free_memory() || size > fault_free_memory(current)))
     fault_misuse("more managed memory than is free, which hangs a real card");
