@@ -81,7 +81,8 @@ pub fn judge(subject: Subject<'_>, op: Op, size: Bytes, quick: bool) -> Reading 
         if limit.verified == Some(Bytes::ZERO) && stop.kind != StopKind::Advertised {
             return failed(Reading::because(Verdict::Faulty, format!("no size works: {}", account(stop))));
         }
-        let blame = match (lacking, subject.memory()) {
+        // A software driver's total is nominal, and may be less than it holds.
+        let blame = match (lacking, subject.memory().filter(|total| *total > size)) {
             (Some(Capacity { cause, .. }), _) => format!("total memory is to blame: {cause}; also "),
             (None, Some(total)) if op == Op::Alloc => {
                 format!("the cap on one buffer is to blame, not total memory ({total}): ")

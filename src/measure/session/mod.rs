@@ -234,6 +234,12 @@ impl<'a> Session<'a> {
         }
         let holding = self.keep(needs)?;
         self.guard.reserve_ram(self.context, host).map_err(Mishap::Held)?;
+        if self.guard.admit(needs, &holding).is_ok() {
+            return Ok(());
+        }
+        // A driver may hold on to what was freed, until its process ends.
+        self.dismiss_worker();
+        let holding = self.keep(needs)?;
         self.guard.admit(needs, &holding).map_err(Mishap::Held)
     }
 
