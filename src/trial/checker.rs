@@ -65,12 +65,15 @@ impl Rig {
         Ok(tally)
     }
 
+    fn kernel_window(&self) -> Bytes {
+        KERNEL_WINDOW.min(self.adapter.claims.binding())
+    }
+
     /// The windows over the whole words of `len` bytes, and the bytes that they leave.
     fn windows(&self, len: Bytes) -> (Vec<Span>, Span) {
         let words = len.round_down(WORD);
         let last = (words - WORD).round_down(LAST_WINDOW);
-        let mut windows: Vec<_> =
-            Span::first(last).chunks(KERNEL_WINDOW.min(self.adapter.claims.binding())).collect();
+        let mut windows: Vec<_> = Span::first(last).chunks(self.kernel_window()).collect();
         windows.push(Span::new(last, words - last));
         (windows, Span::new(words, len - words))
     }
@@ -114,15 +117,34 @@ impl Rig {
             return window::put(device, buffer, &marks::within(len), pattern).map(|()| false);
         }
         let (windows, rest) = self.windows(len);
-        let by_kernel = self.by_kernel(buffer, len, || {
-            self.ready(Kernel::Write)?;
-            windows.iter().try_for_each(|span| {
-                let write = launch(Kernel::Write, [buffer.slice(*span); 3], pattern.params());
-                device.run(&[&[Command::Launch(write)]]).map(drop)
-            })
-        })?;
+        let by_kernel = self.by_kernel(buffer, len, || self.write_windows(buffer, windows, pattern))?;
         window::put(device, buffer, &[if by_kernel.is_some() { rest } else { Span::first(len) }], pattern)?;
         Ok(by_kernel.is_some())
+    }
+
+    fn write_windows(
+        &self,
+        buffer: &Buffer,
+        windows: impl IntoIterator<Item = Span>,
+        pattern: Pattern,
+    ) -> Result<()> {
+        self.ready(Kernel::Write)?;
+        windows.into_iter().try_for_each(|span| {
+            let write = launch(Kernel::Write, [buffer.slice(span); 3], pattern.params());
+            self.device.run(&[&[Command::Launch(write)]]).map(drop)
+        })
+    }
+
+    /// Writes to the fresh RAM from `start` to `end` on all cores, if there is a way to, and says
+    /// whether there was. A driver's copy or fill would touch it on one, which takes far longer.
+    pub(super) fn touch_up(&self, buffer: &Buffer, start: Bytes, end: Bytes) -> Result<bool> {
+        let start = start.round_up(LAST_WINDOW);
+        let fresh = Span::new(start, end.round_down(WORD) - start);
+        if buffer.is_mapped() && start < end {
+            return window::put(&*self.device, buffer, &[fresh], Pattern::fresh()).map(|()| true);
+        }
+        let write = || self.write_windows(buffer, fresh.chunks(self.kernel_window()), Pattern::fresh());
+        Ok(self.by_kernel(buffer, fresh.len, write)?.is_some())
     }
 
     /// The first byte of the first `len`, or of their marks, that differs from the pattern.

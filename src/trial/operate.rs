@@ -131,16 +131,16 @@ impl Rig {
             }
             self.lay(&held.buffer, part.len, pattern, trial.proof)
         };
-        // A driver's copy or fill touches fresh RAM on one thread, which takes far longer than
-        // writing it first on all of them.
+
         let in_ram = self.adapter.kind == Kind::Cpu || to.place() == Place::Pageable;
-        let worth_touching =
-            in_ram && part.to.touched.get() < part.len && (to.is_mapped() || self.kernels.trusted.get());
-        // A fresh pattern cannot be there already, but the byte of an earlier fill can.
-        let must_differ = trial.action == Action::Fill && trial.proof == Proof::Full;
-        if must_differ || worth_touching && matches!(trial.action, Action::Copy { .. } | Action::Fill) {
+        if (trial.action, trial.proof) == (Action::Fill, Proof::Full) {
+            // A fresh pattern cannot be there already, but the byte of an earlier fill can.
+            lay(part.to, Pattern::fresh())?;
+        } else if in_ram
+            && matches!(trial.action, Action::Copy { .. } | Action::Fill)
+            && self.touch_up(to, part.to.touched.get(), part.len)?
+        {
             touch(part.to, part.len);
-            self.lay(to, part.len, Pattern::fresh(), Proof::Full)?;
         }
         let kernel_wrote = match (trial.action, part.other) {
             (Action::Hold | Action::Array, _) => return lay(part.to, part.expected),
